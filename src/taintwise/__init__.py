@@ -1,0 +1,3 @@
+"""Check, explain, simulate, fix and enforce Kubernetes taints and tolerations."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Questions asked of the model: rules, explanations, simulations, remedies and differences."""

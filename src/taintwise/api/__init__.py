@@ -1,0 +1,1 @@
+"""The functions that programs and the command line call."""

@@ -1,0 +1,1 @@
+"""Facts about the ecosystem, kept as package data with their sources."""

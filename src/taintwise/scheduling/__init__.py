@@ -1,0 +1,1 @@
+"""The model of the control plane: validation, admission, filters, eviction timers and node lifecycle."""
