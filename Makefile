@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+# Most cluster tests wait on timers, so more workers than cores still pays.
+WORKERS ?= 3
+KUBERNETES_VERSION ?= 1.34
+DESCHEDULER ?=
+
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+export KUBERNETES_VERSION
+
+.PHONY: demo test conformance lint bench
+
+demo: $(VENV)/.installed
+	@for example in examples/*/; do \
+		printf '\n$$ taintwise check %s\n' "$${example%/}"; \
+		"$(BIN)/taintwise" check "$${example%/}" --fail-on never || exit; \
+	done
+
+test: $(VENV)/.installed-dev
+	"$(BIN)/pytest" -n $(WORKERS)
+
+conformance: $(VENV)/.installed-dev
+	"$(BIN)/pytest" -n $(WORKERS) -m conformance
+
+lint: $(VENV)/.installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+bench: $(VENV)/.installed-dev
+	DESCHEDULER="$(DESCHEDULER)" PYTHONPATH=tests "$(BIN)/python" -m bench
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv "$(VENV)"
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt -e .
+	@touch "$@"
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	@touch "$@" "$(VENV)/.installed"
