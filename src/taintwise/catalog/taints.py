@@ -1,0 +1,51 @@
+"""Well-known taints: what each means, who sets it and who removes it."""
+
+from datetime import date
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from functools import cache, lru_cache
+
+from msgspec import Struct
+
+from taintwise.catalog.package_data import read_table
+
+CONTROL_PLANE_KEYS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+CRITICAL_ADDONS_KEY = "CriticalAddonsOnly"
+
+
+class TaintClass(StrEnum):
+    LASTING = "lasting"  # dedicates a node; also any taint that nobody knows
+    CORDON = "cordon"
+    HEALTH = "health"
+    STARTUP = "startup"
+    DISRUPTION = "disruption"  # the node is about to be removed or restarted
+    PROBLEM = "problem"  # set by one of the policy's problems
+
+
+class KnownTaint(Struct, frozen=True, forbid_unknown_fields=True):
+    keys: tuple[str, ...]  # * is a wildcard
+    kind: TaintClass
+    meaning: str
+    set_by: str
+    removed_by: str
+    source: str
+
+
+class _Table(Struct, forbid_unknown_fields=True):
+    checked: date
+    taint: tuple[KnownTaint, ...]
+
+
+@cache
+def known_taints() -> tuple[KnownTaint, ...]:
+    return read_table("taints", _Table).taint
+
+
+@lru_cache(maxsize=4096)
+def known_taint(key: str) -> KnownTaint | None:
+    return next((known for known in known_taints() if any(fnmatchcase(key, glob) for glob in known.keys)), None)
+
+
+def class_of_key(key: str) -> TaintClass:
+    known = known_taint(key)
+    return known.kind if known else TaintClass.LASTING

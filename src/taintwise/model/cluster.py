@@ -1,0 +1,85 @@
+"""A cluster as the inputs describe it."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from taintwise.model.errors import InputError
+from taintwise.model.findings import Assumption
+from taintwise.model.frozen import EMPTY, FrozenMap, Labels
+from taintwise.model.nodes import Node
+from taintwise.model.origins import FieldPath, Place
+from taintwise.model.policy import Policy
+from taintwise.model.pools import Pool
+from taintwise.model.selectors import NodeTerm, Selector
+from taintwise.model.taints import Tolerations
+from taintwise.model.units import Share
+from taintwise.model.workloads import Pod, Workload
+
+
+class Namespace(Struct, frozen=True, kw_only=True):
+    name: str
+    labels: Labels = EMPTY
+    default_tolerations: Tolerations = ()  # this and the whitelist need PodTolerationRestriction
+    toleration_whitelist: Tolerations | None = None
+
+
+class RuntimeClass(Struct, frozen=True, kw_only=True):
+    name: str
+    node_selector: Labels = EMPTY
+    tolerations: Tolerations = ()
+    overhead: FrozenMap[str, int] = EMPTY
+
+
+class Budget(Struct, frozen=True, kw_only=True):
+    """A PodDisruptionBudget."""
+
+    namespace: str
+    name: str
+    selector: Selector | None  # None matches no pod
+    min_available: Share | None = None
+    max_unavailable: Share | None = None
+    always_allows_unhealthy: bool = False
+
+
+class Volume(Struct, frozen=True):
+    """What a claim is bound to. Without a name it is not bound, or the input lacks the volume."""
+
+    name: str = ""
+    node_terms: tuple[NodeTerm, ...] | None = None
+
+
+class Cluster(Struct, frozen=True, eq=False, kw_only=True):
+    name: str = ""  # set only when the inputs hold several
+    policy: Policy = Policy()
+    policy_places: Mapping[FieldPath, Place] = EMPTY  # by section and entry, such as ("gates", 0)
+    platform: str = ""
+    nodes: tuple[Node, ...] = ()
+    pools: tuple[Pool, ...] = ()  # declared ones; `Node.pool` groups the nodes that exist
+    is_complete: bool = False  # no node or pool is missing from the input
+    workloads: tuple[Workload, ...] = ()
+    pods: tuple[Pod, ...] = ()  # each is also in one workload
+    budgets: tuple[Budget, ...] = ()
+    namespaces: Mapping[str, Namespace] = EMPTY
+    runtime_classes: Mapping[str, RuntimeClass] = EMPTY
+    priority_classes: Mapping[str, int] = EMPTY
+    volumes: Mapping[tuple[str, str], Volume] = EMPTY  # by the claim's namespace and name
+    assumptions: tuple[Assumption, ...] = ()
+
+
+class Inventory(Struct, frozen=True, kw_only=True):
+    """All that was read: usually one cluster."""
+
+    clusters: tuple[Cluster, ...]
+    passed_over: tuple[str, ...] = ()  # files in folders that are not Kubernetes objects
+    errors: tuple[InputError, ...] = ()  # broken files; the others were still read
+
+    def single(self, name: str = "") -> Cluster:
+        """The one cluster that a question is about. Raises if a file was broken, since the answer could be wrong."""
+        if self.errors:
+            raise self.errors[0]
+        chosen = [cluster for cluster in self.clusters if not name or cluster.name == name]
+        if len(chosen) != 1:
+            names = ", ".join(cluster.name or "one with no name" for cluster in self.clusters)
+            raise InputError(f"choose one of the input's clusters with --cluster-name: {names}")
+        return chosen[0]

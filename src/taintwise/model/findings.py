@@ -1,0 +1,58 @@
+"""What a check concludes, and what it had to take on trust."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from taintwise.model.origins import Location
+from taintwise.model.workloads import ObjectRef, Workload
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+    @property
+    def rank(self) -> int:
+        """Lower is worse."""
+        return _RANKS[self]
+
+
+_RANKS = {severity: rank for rank, severity in enumerate(Severity)}
+
+
+class Assumption(Struct, frozen=True, order=True):
+    kind: str  # unknown-value, not-modelled, not-rendered, hidden-kind, skipped-rules, ...
+    message: str
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    rule: str
+    severity: Severity
+    object: ObjectRef
+    message: str
+    hint: str
+    location: Location
+    pods: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    pools: tuple[str, ...] = ()
+    clusters: tuple[str, ...] = ()  # named only when the inputs hold several
+    workload: Workload | None = None
+
+
+class CheckResult(Struct, frozen=True, kw_only=True):
+    findings: tuple[Finding, ...]  # grouped by object, worst first
+    assumptions: tuple[Assumption, ...] = ()
+    waived: int = 0
+    workloads: int = 0
+    nodes: int = 0
+    pools: int = 0
+    passed_over: int = 0  # files in folders that are not Kubernetes objects
+
+    def count(self, severity: Severity) -> int:
+        return sum(finding.severity is severity for finding in self.findings)
+
+    def fails(self, threshold: Severity = Severity.ERROR) -> bool:
+        """Whether any finding is at or above the threshold."""
+        return any(finding.severity.rank <= threshold.rank for finding in self.findings)

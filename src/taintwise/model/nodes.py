@@ -1,0 +1,47 @@
+"""Nodes that exist."""
+
+from msgspec import Struct
+
+from taintwise.model.frozen import EMPTY, FrozenMap, Labels
+from taintwise.model.origins import LIVE, FieldFault, Origin
+from taintwise.model.taints import Taint
+from taintwise.model.workloads import ObjectRef
+
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+ZONE_LABEL = "topology.kubernetes.io/zone"
+
+
+class Condition(Struct, frozen=True):
+    status: str
+    since: float | None = None
+
+
+class Node(Struct, frozen=True, kw_only=True):
+    name: str
+    labels: Labels = EMPTY
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    allocatable: FrozenMap[str, int] | None = None  # None: unknown room. A resource that is not listed is zero
+    conditions: FrozenMap[str, Condition] = EMPTY
+    pool: str = ""  # from the provider's label, else from its lasting taints
+    annotations: Labels = EMPTY  # only those that taintwise reads
+    taint_times: FrozenMap[Taint, str] = EMPTY  # `timeAdded`, which a write of the list must keep
+    boot_id: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    created: float | None = None
+    origin: Origin = LIVE
+    faults: tuple[FieldFault, ...] = ()
+
+    @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef("Node", "", self.name)
+
+    @property
+    def is_ready(self) -> bool:
+        """A node that states no Ready condition, as in a manifest, is taken to be ready."""
+        return "Ready" not in self.conditions or self.conditions["Ready"].status == "True"
+
+    @property
+    def zone(self) -> str:
+        return self.labels.get(ZONE_LABEL) or self.labels.get("failure-domain.beta.kubernetes.io/zone", "")

@@ -1,0 +1,43 @@
+"""Resource quantities as whole numbers: thousandths of a core for cpu, and units for the rest."""
+
+import math
+import re
+from fractions import Fraction
+from functools import lru_cache
+
+from taintwise.model.errors import InputError
+
+_QUANTITY = re.compile(r"([+-]?(?:[0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30}))(?:[eE]([+-]?[0-9]{1,2})|([A-Za-z]{0,2}))")
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_BINARY = {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50, "Ei": 2**60}
+
+
+@lru_cache(maxsize=4096)
+def parse_quantity(text: str) -> Fraction:
+    parts = _QUANTITY.fullmatch(text.strip())
+    if parts is not None:
+        number, exponent, suffix = parts.groups()
+        if suffix in _BINARY:
+            return Fraction(number) * _BINARY[suffix]
+        if exponent or suffix in _DECIMAL:
+            return Fraction(number) * Fraction(10) ** (int(exponent) if exponent else _DECIMAL[suffix])
+    raise InputError(f"{text!r} is not a quantity, such as 250m, 2 or 512Mi")
+
+
+def whole_amount(resource: str, quantity: Fraction) -> int:
+    """Round up, as the scheduler does after it has summed a pod's containers."""
+    return math.ceil(quantity * 1000 if resource == "cpu" else quantity)
+
+
+def format_amount(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    for suffix, size in reversed(_BINARY.items()):
+        if amount and amount % size == 0:
+            return f"{amount // size}{suffix}"
+    return str(amount)
+
+
+def is_extended(resource: str) -> bool:
+    """Whether it is a vendor's resource, such as nvidia.com/gpu."""
+    return "/" in resource and "kubernetes.io/" not in resource and not resource.startswith("requests.")

@@ -1,0 +1,88 @@
+"""The scheduling fields of a pod. Equal shapes are interned, so work is done for each shape, not for each pod."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from taintwise.model.frozen import EMPTY, FrozenMap, Labels
+from taintwise.model.selectors import NodeTerm, Selector
+from taintwise.model.taints import Toleration, Tolerations
+
+DEFAULT_SCHEDULER = "default-scheduler"
+
+
+class HostPort(Struct, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    address: str = ""  # empty for every address
+
+    def __str__(self) -> str:
+        return f"{self.address}:{self.port}/{self.protocol}".lstrip(":")
+
+
+class SpreadConstraint(Struct, frozen=True, cache_hash=True):
+    """A topology spread constraint with `whenUnsatisfiable: DoNotSchedule`."""
+
+    topology_key: str
+    max_skew: int
+    selector: Selector | None  # None matches no pod
+    min_domains: int = 1
+    honours_affinity: bool = True
+    honours_taints: bool = False
+    match_label_keys: tuple[str, ...] = ()
+    position: int = 0  # in the manifest's list, soft constraints included
+
+
+class PodTerm(Struct, frozen=True, cache_hash=True):
+    """A required pod affinity or anti-affinity term."""
+
+    topology_key: str
+    selector: Selector | None  # None matches no pod
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class PodShape(Struct, frozen=True, cache_hash=True, kw_only=True):
+    tolerations: Tolerations = ()
+    node_name: str = ""  # written in a template; a bound pod's node is `Pod.node`
+    node_selector: Labels = EMPTY
+    node_terms: tuple[NodeTerm, ...] | None = None  # required node affinity: any one must match
+    requests: FrozenMap[str, int] = EMPTY  # for the whole pod, with `overhead`; zero amounts are kept
+    has_overhead: bool = False
+    best_effort: bool = True
+    host_network: bool = False
+    host_ports: tuple[HostPort, ...] = ()
+    spread: tuple[SpreadConstraint, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    priority_class: str = ""
+    priority: int | None = None
+    runtime_class: str = ""
+    scheduler_name: str = DEFAULT_SCHEDULER
+    has_scheduling_gates: bool = False
+    has_resource_claims: bool = False
+    has_local_storage: bool = False  # an emptyDir or a hostPath
+    has_ephemeral_volumes: bool = False
+    termination_grace: int = 30
+
+    @property
+    def is_critical(self) -> bool:
+        return self.priority_class in ("system-cluster-critical", "system-node-critical")
+
+
+class Template(Struct, frozen=True, cache_hash=True):
+    """All that the scheduler reads of a pod: its shape, and what selectors and volumes see of it."""
+
+    namespace: str
+    labels: Labels
+    shape: PodShape
+    claims: tuple[str, ...] = ()
+
+    def with_shape(self, **changes: object) -> "Template":
+        return replace(self, shape=replace(self.shape, **changes))
+
+    def with_tolerations(self, tolerations: Iterable[Toleration]) -> "Template":
+        return self.with_shape(tolerations=tuple(tolerations))

@@ -1,0 +1,61 @@
+"""Durations and shares, as a policy or a flag spells them."""
+
+import math
+import re
+
+from taintwise.model.errors import InputError
+
+_PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)"
+_UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+DURATION_PATTERN = rf"0|(?:{_PART})+"
+SHARE_PATTERN = r"[0-9]{1,9}%?"
+
+
+class Duration(float):
+    """Seconds, spelt as in Go: `90s`, `1h30m`."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Duration":
+        if not re.fullmatch(DURATION_PATTERN, text):
+            raise InputError(f"{text!r} is not a duration, such as 30s, 5m or 1h30m")
+        return cls(sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_PART, text)))
+
+    def __str__(self) -> str:
+        hours, rest = divmod(round(self, 3), 3600)
+        minutes, seconds = divmod(rest, 60)
+        parts = ((f"{hours:.0f}", "h"), (f"{minutes:.0f}", "m"), (f"{seconds:g}", "s"))
+        return "".join(number + unit for number, unit in parts if number != "0") or "0s"
+
+
+class Share:
+    """A count, or a percentage of some total."""
+
+    __slots__ = ("amount", "is_percent")
+
+    def __init__(self, amount: int, is_percent: bool = False) -> None:
+        self.amount = amount
+        self.is_percent = is_percent
+
+    @classmethod
+    def parse(cls, text: str) -> "Share":
+        if not re.fullmatch(SHARE_PATTERN, text):
+            raise InputError(f"{text!r} is not a count or a percentage, such as 3 or 10%")
+        return cls(int(text.rstrip("%")), text.endswith("%"))
+
+    def rounded_down(self, total: int) -> int:
+        return self.amount * total // 100 if self.is_percent else self.amount
+
+    def rounded_up(self, total: int) -> int:
+        return math.ceil(self.amount * total / 100) if self.is_percent else self.amount
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Share) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __str__(self) -> str:
+        return f"{self.amount}%" if self.is_percent else str(self.amount)
+
+    def __repr__(self) -> str:
+        return f"Share.parse({str(self)!r})"

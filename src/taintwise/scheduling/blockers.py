@@ -1,0 +1,33 @@
+"""Why a pod cannot go somewhere. Filters return these, never a bare no."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from taintwise.model.taints import Taint
+from taintwise.scheduling.node_index import NodeSet
+
+
+class Filter(StrEnum):
+    """The scheduler's plugins that are modelled, in its order."""
+
+    CORDON = "NodeUnschedulable"
+    NODE_NAME = "NodeName"
+    TAINTS = "TaintToleration"
+    NODE_AFFINITY = "NodeAffinity"
+    PORTS = "NodePorts"
+    RESOURCES = "NodeResourcesFit"
+    VOLUMES = "VolumeBinding"
+    SPREAD = "PodTopologySpread"
+    POD_AFFINITY = "InterPodAffinity"
+
+
+class Blocker(Struct, frozen=True, cache_hash=True):
+    filter: Filter
+    reason: str  # in the words of scheduler 1.34.3
+    detail: str  # in ours, naming the taint, label or resource
+    taint: Taint | None = None
+    subject: str = ""  # the label key, resource, claim or topology key concerned
+
+
+Refusal = tuple[Blocker, NodeSet]

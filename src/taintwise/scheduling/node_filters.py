@@ -1,0 +1,89 @@
+"""The filters that need only the node: cordon, nodeName, taints, node affinity and volumes."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+from taintwise.model.cluster import Volume
+from taintwise.model.selectors import NodeTerm
+from taintwise.model.shapes import PodShape, Template
+from taintwise.model.taints import NO_EXECUTE, Taint
+from taintwise.scheduling.blockers import Blocker, Filter, Refusal
+from taintwise.scheduling.node_index import NodeIndex
+from taintwise.scheduling.node_states import CORDONED
+from taintwise.scheduling.tolerations import tolerates, untolerated
+
+_AFFINITY_REASON = "node(s) didn't match Pod's node affinity/selector"
+_CORDON = Blocker(Filter.CORDON, "node(s) were unschedulable", "the node is cordoned", CORDONED)
+
+
+@lru_cache(maxsize=4096)
+def taint_blocker(taint: Taint) -> Blocker:
+    return Blocker(Filter.TAINTS, "node(s) had untolerated taint(s)", f"does not tolerate {taint}", taint)
+
+
+@lru_cache(maxsize=4096)
+def selector_blocker(key: str, value: str) -> Blocker:
+    return Blocker(Filter.NODE_AFFINITY, _AFFINITY_REASON, f"its nodeSelector needs {key}={value}", subject=key)
+
+
+@lru_cache(maxsize=4096)
+def affinity_blocker(terms: tuple[NodeTerm, ...]) -> Blocker:
+    return Blocker(Filter.NODE_AFFINITY, _AFFINITY_REASON, f"its node affinity needs {_alternatives(terms)}")
+
+
+def node_name_blocker(name: str) -> Blocker:
+    return Blocker(Filter.NODE_NAME, "node(s) didn't match the requested node name", f"its nodeName is {name}")
+
+
+def volume_blocker(claim: str, terms: tuple[NodeTerm, ...]) -> Blocker:
+    reason = "node(s) didn't match PersistentVolume's node affinity"
+    return Blocker(Filter.VOLUMES, reason, f"the volume of claim {claim} needs {_alternatives(terms)}", subject=claim)
+
+
+def _alternatives(terms: tuple[NodeTerm, ...]) -> str:
+    return " or ".join(map(str, terms)) or "one of no terms"
+
+
+def admission_refusals(index: NodeIndex, shape: PodShape) -> Iterator[Refusal]:
+    """Cordon, nodeName, taints and node affinity."""
+    if shape.node_name:
+        # Such a pod skips the scheduler. Only the kubelet judges it, and of the taints it minds only NoExecute.
+        yield node_name_blocker(shape.node_name), index.all & ~index.named(shape.node_name)
+    elif index.cordoned and not tolerates(shape.tolerations, CORDONED):
+        yield _CORDON, index.cordoned
+    for taint in untolerated(shape.tolerations, index.by_taint):
+        if not shape.node_name or taint.effect == NO_EXECUTE:
+            yield taint_blocker(taint), index.by_taint[taint]
+    for key, value in shape.node_selector.items():
+        yield selector_blocker(key, value), index.all & ~index.by_label.get(key, {}).get(value, 0)
+    if shape.node_terms is not None:
+        yield affinity_blocker(shape.node_terms), index.all & ~index.matching_any(shape.node_terms)
+
+
+def bound_volumes(
+    template: Template, volumes: Mapping[tuple[str, str], Volume]
+) -> Iterator[tuple[str, tuple[NodeTerm, ...]]]:
+    """Each claim whose volume is tied to some nodes, with the terms that say which."""
+    for claim in template.claims:
+        volume = volumes.get((template.namespace, claim))
+        if volume is not None and volume.node_terms is not None:
+            yield claim, volume.node_terms
+
+
+def volume_refusals(
+    index: NodeIndex, template: Template, volumes: Mapping[tuple[str, str], Volume]
+) -> Iterator[Refusal]:
+    for claim, terms in bound_volumes(template, volumes):
+        yield volume_blocker(claim, terms), index.all & ~index.matching_any(terms)
+
+
+def preselected_names(shape: PodShape) -> set[str] | None:
+    """The only nodes that the scheduler looks at, if every affinity term names its nodes."""
+    names: set[str] = set()
+    for term in shape.node_terms or ():
+        fields = term.fields.requirements
+        named = [set(field.values) for field in fields if (field.key, field.operator) == ("metadata.name", "In")]
+        if not named:
+            return None
+        names |= set.intersection(*named)
+    return names if shape.node_terms else None

@@ -1,0 +1,125 @@
+"""The pods on the nodes, indexed for the filters that depend on them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from taintwise.model.selectors import Selector
+from taintwise.model.shapes import HostPort, PodTerm, Template
+from taintwise.scheduling.node_index import NodeIndex, NodeSet
+
+POD_SLOTS = "pods"
+_Label = tuple[str, str]
+
+
+def _index_labels(selector: Selector) -> list[_Label | None]:
+    """Labels of which a matching pod must have one. None stands for any pod."""
+    for requirement in selector.requirements:
+        if requirement.operator == "In":
+            return [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
+    return [None]
+
+
+class Occupancy:
+    """Nodes are given by position. `bind` and `unbind` cost the same in a cluster of any size."""
+
+    def __init__(self, index: NodeIndex) -> None:
+        self._index = index
+        self.placed: dict[Template, dict[int, int]] = {}  # how many pods of it each node has
+        self.terminating: Counter[tuple[Template, int]] = Counter()
+        self._used: defaultdict[int, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
+        self._ports: defaultdict[tuple[int, str], Counter[tuple[str, int]]] = defaultdict(Counter)
+        self._by_label: defaultdict[_Label, set[Template]] = defaultdict(set)
+        self._repellers: defaultdict[_Label | None, set[tuple[Template, PodTerm]]] = defaultdict(set)
+        self._short: dict[tuple[str, int], NodeSet] = {}
+        self._changed: set[int] = set()
+
+    def bind(self, template: Template, position: int, terminating: bool = False, count: int = 1) -> None:
+        counts = self.placed.get(template)
+        if counts is None:
+            counts = self.placed[template] = {}
+            self._register(template, present=True)
+        counts[position] = counts.get(position, 0) + count
+        if not counts[position]:
+            del counts[position]
+            if not counts:
+                del self.placed[template]
+                self._register(template, present=False)
+        if terminating:
+            self.terminating[template, position] += count
+        used = self._used[position]
+        used[POD_SLOTS] += count
+        for resource, amount in template.shape.requests.items():
+            used[resource] += amount * count
+        for port in template.shape.host_ports:
+            self._ports[port.port, port.protocol][port.address, position] += count
+        self._changed.add(position)
+
+    def unbind(self, template: Template, position: int, terminating: bool = False) -> None:
+        self.bind(template, position, terminating, -1)
+
+    def resized(self, position: int) -> None:
+        """Call when the node at this position is new, or its allocatable has changed."""
+        self._changed.add(position)
+
+    def _register(self, template: Template, present: bool) -> None:
+        change = set.add if present else set.discard
+        for label in template.labels.items():
+            change(self._by_label[label], template)
+        for term in template.shape.anti_affinity:
+            if term.selector is not None:
+                for wanted in _index_labels(term.selector):
+                    change(self._repellers[wanted], (template, term))
+
+    def free(self, position: int, resource: str) -> int | None:
+        """None if the node states no allocatable."""
+        allocatable = self._index.nodes[position].allocatable
+        return None if allocatable is None else allocatable.get(resource, 0) - self._used[position][resource]
+
+    def short_of(self, resource: str, amount: int) -> NodeSet:
+        """The nodes that have less than this left."""
+        self._refresh()
+        if (resource, amount) not in self._short:
+            self._short[resource, amount] = self._short_among(self._index.nodes, resource, amount)
+        return self._short[resource, amount] & self._index.all
+
+    def _short_among(self, candidates: Iterable[int], resource: str, amount: int) -> NodeSet:
+        return sum(1 << at for at in candidates if (free := self.free(at, resource)) is not None and free < amount)
+
+    def _refresh(self) -> None:
+        if not self._changed:
+            return
+        changed = [position for position in self._changed if position in self._index.nodes]
+        self._changed.clear()
+        # Past this, patching every remembered answer costs more than working out the next few again.
+        if len(changed) * len(self._short) > len(self._index.nodes):
+            self._short.clear()
+        untouched = ~sum(1 << position for position in changed) if self._short else 0
+        for (resource, amount), nodes in self._short.items():
+            self._short[resource, amount] = nodes & untouched | self._short_among(changed, resource, amount)
+
+    def holding(self, port: HostPort) -> NodeSet:
+        """The nodes where a pod has this host port."""
+        users = self._ports[port.port, port.protocol]
+        clashes = (at for (address, at), count in users.items() if count and _overlap(address, port.address))
+        return sum(1 << position for position in set(clashes))
+
+    def templates_matching(self, selector: Selector) -> Iterator[Template]:
+        """Of pods in any namespace."""
+        candidates: Iterable[Template] = self.placed
+        fewest = len(self.placed)
+        for requirement in selector.requirements:
+            if requirement.operator == "In":
+                groups = [self._by_label.get((requirement.key, value), ()) for value in set(requirement.values)]
+                if sum(map(len, groups)) < fewest:
+                    candidates = [template for group in groups for template in group]
+                    fewest = len(candidates)
+        return (template for template in candidates if selector.matches(template.labels))
+
+    def possible_repellers(self, template: Template) -> set[tuple[Template, PodTerm]]:
+        """Placed pods' anti-affinity terms that may match this pod."""
+        labels: tuple[_Label | None, ...] = (None, *template.labels.items())
+        return {entry for label in labels for entry in self._repellers.get(label, ())}
+
+
+def _overlap(address: str, other: str) -> bool:
+    return not address or not other or address == other

@@ -1,0 +1,99 @@
+"""kube-scheduler's filters over a set of nodes and pods that can be changed step by step.
+
+Scoring is not modelled: the answer is the set of feasible nodes, never the scheduler's choice among them.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+from taintwise.model.cluster import Cluster, Namespace, Volume
+from taintwise.model.frozen import EMPTY
+from taintwise.model.nodes import Node
+from taintwise.model.shapes import Template
+from taintwise.model.workloads import Pod
+from taintwise.scheduling.affinity_filter import PodAffinity
+from taintwise.scheduling.assessment import Assessment
+from taintwise.scheduling.blockers import Refusal
+from taintwise.scheduling.node_filters import admission_refusals, volume_refusals
+from taintwise.scheduling.node_index import NodeIndex
+from taintwise.scheduling.occupancy import Occupancy
+from taintwise.scheduling.room_filters import room_refusals
+from taintwise.scheduling.spread_filter import spread_refusals
+
+
+class Scheduler:
+    """Templates given to it must have been through admission."""
+
+    def __init__(
+        self,
+        nodes: Iterable[Node] = (),
+        volumes: Mapping[tuple[str, str], Volume] = EMPTY,
+        namespaces: Mapping[str, Namespace] = EMPTY,
+    ) -> None:
+        self.index = NodeIndex(nodes)
+        self.occupancy = Occupancy(self.index)
+        self._volumes = volumes
+        self._pod_affinity = PodAffinity(self.index, self.occupancy, namespaces)
+        self._undo: list[Callable[[], None]] | None = None
+
+    @classmethod
+    def of(cls, cluster: Cluster, pods: Iterable[Pod] = ()) -> "Scheduler":
+        """The cluster's nodes, with these pods on them."""
+        scheduler = cls(cluster.nodes, cluster.volumes, cluster.namespaces)
+        for pod in pods:
+            if pod.occupies_node:
+                scheduler.bind(pod.template, pod.node, pod.terminating)
+        return scheduler
+
+    def assess(self, template: Template) -> Assessment:
+        return Assessment(self.index, template, self._refusals(template))
+
+    def _refusals(self, template: Template) -> Iterator[Refusal]:
+        yield from admission_refusals(self.index, template.shape)
+        yield from room_refusals(self.occupancy, template.shape)
+        if not template.shape.node_name:
+            yield from volume_refusals(self.index, template, self._volumes)
+            yield from spread_refusals(self.index, self.occupancy, template)
+            yield from self._pod_affinity.refusals(template)
+
+    def bind(self, template: Template, node: str, terminating: bool = False) -> None:
+        """Put a pod on a node. A node that is not known is ignored."""
+        if (position := self.index.position(node)) is not None:
+            self.occupancy.bind(template, position, terminating)
+            if self._undo is not None:
+                self._undo.append(partial(self.occupancy.unbind, template, position, terminating))
+
+    def unbind(self, template: Template, node: str, terminating: bool = False) -> None:
+        """Take away a pod that was bound with these same arguments."""
+        if (position := self.index.position(node)) is not None:
+            self.occupancy.unbind(template, position, terminating)
+            if self._undo is not None:
+                self._undo.append(partial(self.occupancy.bind, template, position, terminating))
+
+    def put_node(self, node: Node) -> None:
+        """Add a node, or change the one of that name; its pods stay."""
+        old = self.index.node(node.name)
+        self.occupancy.resized(self.index.put(node))
+        if self._undo is not None:
+            self._undo.append(partial(self.put_node, old) if old else partial(self.drop_node, node.name))
+
+    def drop_node(self, name: str) -> None:
+        """Remove a node. Unbind its pods first."""
+        if (old := self.index.node(name)) is not None:
+            self.index.drop(name)
+            if self._undo is not None:
+                self._undo.append(partial(self.put_node, old))
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Undo, on leaving, every change made inside. It costs what the changes cost, and trials may nest."""
+        steps: list[Callable[[], None]] = []
+        outer, self._undo = self._undo, steps
+        try:
+            yield
+        finally:
+            self._undo = None
+            for step in reversed(steps):
+                step()
+            self._undo = outer

@@ -1,0 +1,98 @@
+"""What the API server refuses in a toleration or a taint."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from taintwise.model.errors import nearest
+from taintwise.model.taints import COMPARISONS, EFFECTS, EQUAL, EXISTS, NO_EXECUTE, Taint, Toleration
+from taintwise.scheduling.tolerations import comparable
+
+_NAME = re.compile(r"([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]")
+_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+_NAME_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or a digit at each end"
+
+
+class Invalid(Struct, frozen=True):
+    field: str  # as a manifest spells it
+    problem: str
+    hint: str
+    should_be: str | None = None  # the right value of that field, when there is no doubt of it
+
+
+def _is_name(text: str) -> bool:
+    return len(text) <= 63 and _NAME.fullmatch(text) is not None
+
+
+def is_label_key(key: str) -> bool:
+    prefix, slash, name = key.rpartition("/")
+    is_domain = len(prefix) <= 253 and all(_DNS_LABEL.fullmatch(label) for label in prefix.split("."))
+    return _is_name(name) and (is_domain or not slash)
+
+
+def is_label_value(value: str) -> bool:
+    return not value or _is_name(value)
+
+
+def _bad_key(key: str) -> Invalid:
+    hint = f"A key is an optional lower-case domain and '/', then {_NAME_RULE}."
+    return Invalid("key", f"{key!r} is not a valid key", hint)
+
+
+def _bad_value(value: str) -> Invalid:
+    return Invalid("value", f"{value!r} is not a valid value", f"A value is {_NAME_RULE}.")
+
+
+def _unsupported(field: str, written: str, supported: Sequence[str]) -> Invalid:
+    close = nearest(re.sub("[_ -]", "", written), supported, count=1, cutoff=0.8)
+    hint = f"Write {close[0]}." if close else f"Write one of {', '.join(supported)}."
+    return Invalid(field, f"{written!r} is not an {field}", hint, close[0] if close else None)
+
+
+def toleration_problems(toleration: Toleration, comparisons: bool = False) -> Iterator[Invalid]:
+    """`comparisons` is the feature gate TaintTolerationComparisonOperators."""
+    if toleration.key and not is_label_key(toleration.key):
+        yield _bad_key(toleration.key)
+    yield from _operator_problems(toleration, comparisons)
+    if toleration.effect and toleration.effect not in EFFECTS:
+        yield _unsupported("effect", toleration.effect, EFFECTS)
+    elif toleration.seconds is not None and toleration.effect != NO_EXECUTE:
+        hint = "Remove tolerationSeconds, or give it to an entry whose effect is NoExecute."
+        yield Invalid("tolerationSeconds", "tolerationSeconds needs the effect NoExecute", hint)
+
+
+def _operator_problems(toleration: Toleration, comparisons: bool) -> Iterator[Invalid]:
+    operator, value = toleration.operator, toleration.value
+    if operator in COMPARISONS and not comparisons:
+        hint = "If your cluster has it on, set cluster.featureGates.TaintTolerationComparisonOperators in the policy."
+        yield Invalid("operator", f"the operator {operator} needs a feature gate that is off by default", hint)
+    elif operator not in ("", EQUAL, EXISTS, *COMPARISONS):
+        yield _unsupported("operator", operator, (EQUAL, EXISTS))
+    elif not toleration.key and operator != EXISTS:
+        yield Invalid("operator", "an entry with no key needs the operator Exists", "Add the taint's key.")
+    elif operator == EXISTS and value:
+        yield Invalid("value", "the operator Exists takes no value", "Remove the value, or use the operator Equal.")
+    elif operator in COMPARISONS:
+        if comparable(value) is None:
+            yield Invalid("value", f"{operator} needs a whole number, not {value!r}", "Write it with no leading zero.")
+    elif not is_label_value(value):
+        yield _bad_value(value)
+
+
+def taint_problems(taints: Sequence[Taint]) -> Iterator[tuple[int, Invalid]]:
+    """Each problem with the position of its taint."""
+    seen = set()
+    for position, taint in enumerate(taints):
+        if not is_label_key(taint.key):
+            yield position, _bad_key(taint.key) if taint.key else Invalid("key", "a taint needs a key", "Add one.")
+        if not is_label_value(taint.value):
+            yield position, _bad_value(taint.value)
+        if not taint.effect:
+            yield position, Invalid("effect", "a taint needs an effect", f"Add one of {', '.join(EFFECTS)}.")
+        elif taint.effect not in EFFECTS:
+            yield position, _unsupported("effect", taint.effect, EFFECTS)
+        if (taint.key, taint.effect) in seen:
+            problem = f"two taints have the key {taint.key} and the effect {taint.effect}"
+            yield position, Invalid("key", problem, "Give each a key of its own: different values are not enough.")
+        seen.add((taint.key, taint.effect))
