@@ -16,7 +16,7 @@ Fixtures (tests/conftest.py). Each gives a `ControlPlane`, and the shared ones a
     private_plane       a factory that takes `ControlPlane`'s arguments, for other flags
 
 ControlPlane        .client  .kubelet  .url  .ca  .version  add_nodes()  kubeconfig()  service_account_token()  reset()
-                    .api_server, .scheduler and .controller_manager each have stop(), start(), restart() and log()
+                    .api_server, .scheduler and .controller_manager have stop, start, restart, frozen and log
 Client              create  create_all  apply  get  find  list  patch  replace  delete  request; raises `ApiError`
 Kubelet             go_silent  come_back  set_ready  set_condition  reboot  restart_containers  hold  release
 manifests           builders of plain dicts; they need no cluster

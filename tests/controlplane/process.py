@@ -1,6 +1,8 @@
 """A server process that cannot outlive the tests."""
 
+import contextlib
 import random
+import signal
 import socket
 import subprocess
 
@@ -71,6 +73,15 @@ class Process:
     def restart(self):
         self.stop()
         self.start()
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """Meanwhile its connections stay open, and say nothing."""
+        self._child.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._child.send_signal(signal.SIGCONT)
 
     def log(self):
         return self._log_file.read_text(errors="replace")

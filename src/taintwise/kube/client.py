@@ -1,0 +1,100 @@
+"""Requests to an API server, within a rate limit. A body is anything msgspec can encode; a reply is bytes."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import Self
+
+import msgspec
+
+from taintwise.kube.errors import ApiError
+from taintwise.kube.kubeconfig import Target
+from taintwise.kube.resources import Resource
+from taintwise.kube.throttle import TokenBucket
+from taintwise.kube.transport import Request, Transport
+
+MERGE_PATCH = "application/merge-patch+json"
+MAX_IN_FLIGHT = 32
+
+
+class Client:
+    """Use it as `async with`. `timeout` bounds a silence, and also the total wait on one request's Retry-After.
+
+    If `may_write` is set, it is asked just before each write leaves, after all waiting, and a no raises
+    `NotLeaderError`. An `Election` sets it.
+    """
+
+    _transport: Transport
+
+    def __init__(self, target: Target, *, qps: float = 50, burst: int = 100, timeout: float = 60) -> None:
+        self.target = target
+        self.may_write: Callable[[], bool] | None = None
+        self._timeout = timeout
+        self._bucket = TokenBucket(qps, burst, time.monotonic())
+        self._in_flight = asyncio.Semaphore(MAX_IN_FLIGHT)
+
+    async def __aenter__(self) -> Self:
+        self._transport = Transport(self.target)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._transport.close()
+
+    async def get(self, resource: Resource, name: str, namespace: str | None = None) -> bytes:
+        return await self.send(Request("GET", resource.path(namespace, name)))
+
+    async def create(self, resource: Resource, body: object, namespace: str | None = None) -> bytes:
+        return await self.send(Request("POST", resource.path(namespace), body=encode(body)))
+
+    async def update(self, resource: Resource, name: str, body: object, namespace: str | None = None) -> bytes:
+        return await self.send(Request("PUT", resource.path(namespace, name), body=encode(body)))
+
+    async def patch(
+        self, resource: Resource, name: str, body: object, namespace: str | None = None, subresource: str | None = None
+    ) -> bytes:
+        """A JSON merge patch. With `metadata.resourceVersion` in it, a stale write raises `ConflictError`."""
+        path = resource.path(namespace, name, subresource)
+        return await self.send(Request("PATCH", path, body=encode(body), content_type=MERGE_PATCH))
+
+    async def delete(
+        self, resource: Resource, name: str, namespace: str | None = None, uid: str | None = None
+    ) -> bytes:
+        options = encode({"preconditions": {"uid": uid}}) if uid else None
+        return await self.send(Request("DELETE", resource.path(namespace, name), body=options))
+
+    async def send(self, request: Request) -> bytes:
+        """Send it, and again for as long as the server asks us to come back later."""
+        patience = self._timeout
+        while True:
+            try:
+                return await self.send_once(request)
+            except ApiError as error:
+                if error.retry_after is None or (pause := max(error.retry_after, 1)) > patience:
+                    raise
+            patience -= pause
+            await asyncio.sleep(pause)
+
+    async def send_once(self, request: Request) -> bytes:
+        allowed = None if request.method == "GET" else self.may_write
+        # The slot comes first, or tokens taken while the server stalls would all be spent at once afterwards.
+        async with self._in_flight:
+            if pause := self._bucket.take(time.monotonic()):
+                await asyncio.sleep(pause)
+            async with self._transport.open(request, self._timeout, allowed) as response:
+                return await response.read()
+
+    async def send_now(self, request: Request) -> bytes:
+        """Ahead of the queue and whoever leads: for the Lease, which a backlog of work must not starve."""
+        async with self._transport.open(request, self._timeout) as response:
+            return await response.read()
+
+    @contextlib.asynccontextmanager
+    async def stream(self, request: Request, silence: float) -> AsyncIterator[AsyncIterator[bytes]]:
+        """The body in chunks, as they come. As in client-go, a watch does not count against the rate limit."""
+        async with self._transport.open(request, silence) as response:
+            yield response.content.iter_any()
+
+
+def encode(body: object) -> bytes:
+    return body if isinstance(body, bytes) else msgspec.json.encode(body)

@@ -1,0 +1,116 @@
+"""One authenticated HTTP exchange, with every failure turned into a one-line error."""
+
+import contextlib
+import os
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping
+from http import HTTPStatus
+from typing import NamedTuple
+
+import aiohttp
+from yarl import URL
+
+from taintwise import __version__
+from taintwise.kube.credentials import Credential, Credentials
+from taintwise.kube.errors import NotLeaderError, api_error
+from taintwise.kube.kubeconfig import Target
+from taintwise.model.errors import ClusterError
+
+JSON = "application/json"
+CONNECT_TIMEOUT = 10.0
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    params: Mapping[str, str | int | None] | None = None
+    body: bytes | None = None
+    content_type: str = JSON
+    accept: str = JSON
+
+
+class Transport:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._credentials = Credentials(target)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": f"taintwise/{__version__}"},
+            read_bufsize=1 << 20,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    @contextlib.asynccontextmanager
+    async def open(
+        self, request: Request, silence: float, allowed: Callable[[], bool] | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Yield a successful response. It fails once no byte has come for `silence` seconds.
+
+        `allowed` is asked at the last moment, since getting a credential can take long.
+        """
+        try:
+            for last_try in (not self._credentials.renewable, True):
+                credential = await self._credentials.current()
+                if allowed and not allowed():
+                    raise NotLeaderError("this process is not the leader, so it may not write")
+                async with await self._send(request, credential, silence) as response:
+                    if response.status < HTTPStatus.MULTIPLE_CHOICES:
+                        yield response
+                        return
+                    if response.status == HTTPStatus.UNAUTHORIZED and not last_try:
+                        self._credentials.reject(credential)
+                        continue
+                    raise api_error(await response.read(), response.status, _retry_after(response))
+        except (aiohttp.ClientError, TimeoutError, ssl.SSLError, ConnectionError) as error:
+            via = " through the proxy" if self._target.proxy else ""
+            raise ClusterError(f"cannot reach the cluster at {self._target.server}{via}: {_cause(error)}") from None
+
+    async def _send(self, request: Request, credential: Credential, silence: float) -> aiohttp.ClientResponse:
+        target = self._target
+        headers = [("Accept", request.accept), ("Accept-Encoding", "gzip" if target.compress else "identity")]
+        headers += target.impersonation
+        if request.body is not None:
+            headers.append(("Content-Type", request.content_type))
+        if credential.authorization:
+            headers.append(("Authorization", credential.authorization))
+        return await self._session.request(
+            request.method,
+            URL(str(target.server).rstrip("/") + request.path, encoded=True),
+            params={key: value for key, value in (request.params or {}).items() if value},
+            data=request.body,
+            headers=headers,
+            ssl=credential.tls,
+            server_hostname=target.server_name if target.server.scheme == "https" else None,
+            proxy=target.proxy,
+            allow_redirects=False,
+            timeout=aiohttp.ClientTimeout(connect=min(CONNECT_TIMEOUT, silence), sock_read=silence),
+        )
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> float | None:
+    seconds = response.headers.get("Retry-After", "")
+    return float(seconds) if seconds.isdecimal() else None
+
+
+def _cause(error: Exception) -> str:
+    """In our own words, since aiohttp's can include headers and a proxy's password."""
+    match error:
+        case TimeoutError():
+            return "it did not answer in time"
+        case aiohttp.ClientConnectorCertificateError():
+            detail = getattr(error.certificate_error, "verify_message", "")
+            return f"its certificate is not trusted ({detail.rstrip('.')})"
+        case aiohttp.ClientSSLError() | ssl.SSLError():
+            return "the TLS handshake failed"
+        case aiohttp.ClientHttpProxyError():
+            return f"the proxy answered {error.status}"
+        case aiohttp.ClientConnectorDNSError():
+            return f"the name {error.host} does not resolve"
+        case aiohttp.ClientConnectorError() if error.errno:
+            return os.strerror(error.errno).lower()
+        case aiohttp.ClientResponseError():
+            return "its reply is not HTTP"
+    return "the connection was lost"

@@ -1,0 +1,199 @@
+"""Follows one resource for ever: list, watch from the list's version, and list again when that version is lost."""
+
+import asyncio
+import contextlib
+import math
+import random
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Protocol
+
+import msgspec
+
+from taintwise.kube.client import Client
+from taintwise.kube.errors import ApiError, ExpiredError, api_error, decode_reply
+from taintwise.kube.listing import PAGE_SIZE, list_pages
+from taintwise.kube.resources import Resource
+from taintwise.kube.transport import Request
+from taintwise.model.errors import ClusterError
+
+# Objects handed over between two turns of the event loop, which a webhook shares.
+BATCH = 50
+FIRST_BACKOFF = 0.2
+MAX_BACKOFF = 10.0
+
+
+class Listener(Protocol):
+    """Called on the event loop, so each call must be quick. What it raises ends `Watcher.run`."""
+
+    def begin_list(self) -> None:
+        """A fresh list starts. Drop any list that was begun and not ended."""
+
+    def add_listed(self, items: Sequence[msgspec.Raw]) -> None:
+        """Some of the list's objects."""
+
+    def end_list(self) -> None:
+        """The list is whole, and replaces all that was known: an object not in it is gone."""
+
+    def put(self, item: bytes) -> None:
+        """An object was added or changed."""
+
+    def delete(self, item: bytes) -> None:
+        """An object is gone, or no longer selected. This is its last state."""
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    resource_version: str
+
+
+class _Versioned(msgspec.Struct):
+    metadata: _Metadata
+
+
+class Watcher:
+    """Run `run()` as a task. It retries every failure, a refusal included, and tells `on_error` of each.
+
+    The server is asked to end each watch within `period` seconds, and one that is silent for a third longer is taken
+    for dead. So while all is well, `last_contact` (on the monotonic clock) is never much older than `period`.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        resource: Resource,
+        listener: Listener,
+        *,
+        namespace: str | None = None,
+        labels: str | None = None,
+        fields: str | None = None,
+        period: int = 45,
+        page_size: int = PAGE_SIZE,
+        on_error: Callable[[ClusterError], None] = lambda _: None,
+    ) -> None:
+        self.resource = resource
+        self.last_contact = -math.inf
+        self._client = client
+        self._listener = listener
+        self._namespace = namespace
+        self._labels = labels
+        self._fields = fields
+        self._period = period
+        self._page_size = page_size
+        self._on_error = on_error
+        self._version = ""
+        self._synced = asyncio.Event()
+
+    @property
+    def synced(self) -> bool:
+        """The listener has a whole list and a watch keeps it current. False again from a failure until recovery."""
+        return self._synced.is_set()
+
+    async def wait_synced(self) -> None:
+        await self._synced.wait()
+
+    async def run(self) -> None:
+        backoff = FIRST_BACKOFF
+        try:
+            while True:
+                started, asked_to_wait = time.monotonic(), 0.0
+                try:
+                    await self._catch_up()
+                    started = time.monotonic()
+                    await self._watch()
+                except ClusterError as error:
+                    asked_to_wait = self._failed(error)
+                if self.last_contact - started > self._period / 2:
+                    backoff = FIRST_BACKOFF
+                    if self.synced:
+                        continue
+                await asyncio.sleep(max(asked_to_wait, backoff * random.uniform(0.5, 1)))
+                backoff = min(backoff * 2, MAX_BACKOFF)
+        finally:
+            self._synced.clear()
+
+    def _failed(self, error: ClusterError) -> float:
+        self._synced.clear()
+        if isinstance(error, ExpiredError):
+            self._version = ""
+        self._on_error(error)
+        return (error.retry_after or 0.0) if isinstance(error, ApiError) else 0.0
+
+    async def _catch_up(self) -> None:
+        if self._version and not self.synced and await self._server_is_behind():
+            self._version = ""
+        if not self._version:
+            await self._list()
+
+    async def _server_is_behind(self) -> bool:
+        """After etcd is restored from a backup, a watch from our version would succeed and say nothing."""
+        request = Request("GET", self.resource.path(self._namespace), {"limit": 1})
+        theirs = decode_reply(await self._client.send(request), _Versioned).metadata.resource_version
+        return theirs.isdecimal() and self._version.isdecimal() and int(theirs) < int(self._version)
+
+    async def _list(self) -> None:
+        pages = list_pages(
+            self._client,
+            self.resource,
+            namespace=self._namespace,
+            labels=self._labels,
+            fields=self._fields,
+            page_size=self._page_size,
+        )
+        version = ""
+        async with contextlib.aclosing(pages):
+            async for page in pages:
+                if not page.consistent:
+                    raise ExpiredError(410, "Expired", f"the list of {self.resource} outlived its snapshot")
+                if not version:
+                    self._listener.begin_list()
+                version, self.last_contact = page.resource_version, time.monotonic()
+                for start in range(0, len(page.items), BATCH):
+                    self._listener.add_listed(page.items[start : start + BATCH])
+                    await asyncio.sleep(0)
+        self._listener.end_list()
+        self._version = version
+
+    async def _watch(self) -> None:
+        params: dict[str, str | int | None] = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": math.ceil(self._period * random.uniform(0.8, 1)),
+            "labelSelector": self._labels,
+            "fieldSelector": self._fields,
+        }
+        request = Request("GET", self.resource.path(self._namespace), params)
+        async with self._client.stream(request, silence=self._period * 4 / 3) as chunks:
+            self.last_contact = time.monotonic()
+            self._synced.set()
+            async for line in _lines(chunks):
+                self._handle(decode_reply(line, _Event))
+        self.last_contact = time.monotonic()
+
+    def _handle(self, event: _Event) -> None:
+        item = bytes(event.object)
+        if event.type == "ERROR":
+            self._version = ""
+            raise api_error(item)
+        self.last_contact = time.monotonic()
+        if event.type == "DELETED":
+            self._listener.delete(item)
+        elif event.type != "BOOKMARK":
+            self._listener.put(item)
+        self._version = decode_reply(item, _Versioned).metadata.resource_version
+
+
+async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Whole lines of any length. A backlog is read without waiting, so this gives other tasks their turns."""
+    unfinished, count = b"", 0
+    async for chunk in chunks:
+        *lines, unfinished = (unfinished + chunk).split(b"\n")
+        for line in filter(None, lines):
+            yield line
+            if (count := count + 1) % BATCH == 0:
+                await asyncio.sleep(0)

@@ -1,0 +1,115 @@
+import asyncio
+import json
+
+import pytest
+
+from controlplane import manifests as m
+from kube.support import CONFIG_MAPS, asynchronous, config_map, connect, name_of
+from taintwise.kube.discovery import find_resource, served_resources, served_versions, server_version
+from taintwise.kube.errors import ApiError, ConflictError, ForbiddenError, NotFoundError, NotLeaderError, NotServedError
+from taintwise.kube.listing import list_pages
+from taintwise.kube.resources import LEASES, NODES, PODS, Resource
+from taintwise.kube.throttle import TokenBucket
+
+
+async def pages_of(client, resource, **options):
+    return [page async for page in list_pages(client, resource, **options)]
+
+
+def names(pages):
+    return [name_of(item) for page in pages for item in page.items]
+
+
+@asynchronous
+async def test_writes_work_and_each_refusal_has_its_type(api_server):
+    async with connect(api_server.kubeconfig()) as client:
+        node = json.loads(await client.create(NODES, m.node("a")))
+        version = {"resourceVersion": node["metadata"]["resourceVersion"]}
+        await client.patch(NODES, "a", {"metadata": version, "spec": {"taints": [m.taint("gpu")]}})
+        with pytest.raises(ConflictError):
+            await client.patch(NODES, "a", {"metadata": version, "spec": {"taints": []}})
+        with pytest.raises(ApiError) as raised:
+            await client.patch(NODES, "a", {"spec": {"taints": [m.taint("gpu", effect="Never")]}})
+        assert (raised.value.status, raised.value.reason) == (422, "Invalid")
+        assert raised.value.causes[0].field.endswith("taints[0].effect")
+
+        fresh = json.loads(await client.get(NODES, "a"))
+        assert fresh["spec"] == {"taints": [m.taint("gpu")]}
+        assert json.loads(await client.update(NODES, "a", {**fresh, "spec": {}}))["spec"] == {}
+
+        with pytest.raises(ConflictError):
+            await client.delete(NODES, "a", uid="another")
+        with pytest.raises(ValueError, match="all nodes"):
+            await client.delete(NODES, "")
+        await client.delete(NODES, "a", uid=node["metadata"]["uid"])
+        with pytest.raises(NotFoundError, match='nodes "a" not found'):
+            await client.get(NODES, "a")
+
+
+@asynchronous
+async def test_a_write_that_waited_for_its_turn_is_dropped_if_the_right_to_write_has_gone(api_server):
+    async with connect(api_server.kubeconfig(), qps=4, burst=1) as client:
+        leading = True
+        client.may_write = lambda: leading
+        first, second = (
+            asyncio.create_task(client.create(CONFIG_MAPS, config_map(name), "default")) for name in ("first", "second")
+        )
+        await asyncio.sleep(0)
+        leading = False
+        await first
+        with pytest.raises(NotLeaderError):
+            await second
+        assert names(await pages_of(client, CONFIG_MAPS, namespace="default")) == ["first"]
+
+
+@pytest.mark.parametrize(
+    ("qps", "burst", "times", "waits"),
+    [
+        (10, 2, [0, 0, 0, 0], [0, 0, 0.1, 0.2]),
+        (10, 2, [0, 100, 100, 100], [0, 0, 0, 0.1]),
+        (10, 1, [0, 0, 0.15], [0, 0.1, 0.05]),
+        (0, 0, [0, 0], [0, 0]),
+    ],
+)
+def test_the_rate_limit_allows_a_burst_and_then_spaces_requests(qps, burst, times, waits):
+    bucket = TokenBucket(qps, burst, now=0)
+    assert [bucket.take(now) for now in times] == pytest.approx(waits)
+
+
+@asynchronous
+async def test_discovery_says_what_is_served(api_server):
+    async with connect(api_server.kubeconfig()) as client:
+        assert (await server_version(client)).startswith("v{}.{}.".format(*api_server.version))
+        assert (await served_versions(client))["apps"] == ["v1"]
+        assert {NODES, PODS} <= set(await served_resources(client, "", "v1"))
+        assert await served_resources(client, "karpenter.sh", "v1") == []
+        assert await find_resource(client, LEASES.group, "Lease") == LEASES
+        assert await find_resource(client, "karpenter.sh", "NodePool") is None
+
+
+@asynchronous
+async def test_a_list_comes_in_pages_of_one_snapshot_and_takes_selectors(api_server):
+    api_server.client.create_all(m.pod(f"p{n}", labels={"odd": str(n % 2)}, node=f"n{n}") for n in range(5))
+    api_server.client.create(m.pod("system", "kube-system"))
+    async with connect(api_server.kubeconfig(), qps=0) as client:
+        pages = await pages_of(client, PODS, namespace="default", page_size=2)
+        assert names(pages) == ["p0", "p1", "p2", "p3", "p4"]
+        assert [(page.remaining, page.consistent) for page in pages] == [(3, True), (1, True), (0, True)]
+        assert len({page.resource_version for page in pages}) == 1
+        assert len(names(await pages_of(client, PODS))) == 6
+        assert names(await pages_of(client, PODS, labels="odd in (1)", page_size=1)) == ["p1", "p3"]
+        [page] = await pages_of(client, PODS, fields="spec.nodeName=n2", metadata_only=True)
+        assert names([page]) == ["p2"]
+        assert "spec" not in json.loads(bytes(page.items[0]))
+
+
+@asynchronous
+async def test_a_hidden_kind_differs_from_one_that_is_not_served(api_server):
+    token = api_server.service_account_token("reader", rules=[m.rule("nodes")])
+    async with connect(api_server.kubeconfig(token)) as client:
+        assert names(await pages_of(client, NODES)) == []
+        with pytest.raises(ForbiddenError, match='cannot list resource "pods"'):
+            await pages_of(client, PODS)
+    async with connect(api_server.kubeconfig()) as client:
+        with pytest.raises(NotServedError, match=r"does not serve nodepools in karpenter\.sh/v1"):
+            await pages_of(client, Resource("karpenter.sh", "v1", "nodepools", "NodePool", False))

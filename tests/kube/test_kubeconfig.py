@@ -1,0 +1,90 @@
+import json
+import os
+
+import pytest
+
+from taintwise.kube.credentials import Credentials
+from taintwise.kube.kubeconfig import load_target
+from taintwise.model.errors import ClusterError, InputError
+
+
+def write(path, name="prod", cluster=None, user=None, current=True):
+    config = {
+        "current-context": name if current else "",
+        "clusters": [{"name": name, "cluster": {"server": "https://cluster.example", **(cluster or {})}}],
+        "users": [{"name": name, "user": user or {"token": "hunter2"}}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+    }
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(config))
+    return path
+
+
+def test_the_first_file_to_define_a_name_wins_and_paths_are_relative_to_their_own_file(tmp_path, monkeypatch):
+    first = write(tmp_path / "a/config", cluster={"server": "https://first"}, user={"tokenFile": "t"}, current=False)
+    second = write(tmp_path / "b/config", cluster={"server": "https://second"})
+    third = write(tmp_path / "c/config", "dev", user={"exec": {"apiVersion": "v1", "command": "bin/login"}})
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, [tmp_path / "absent", first, "", second, third])))
+
+    target = load_target()
+
+    assert (target.context, str(target.server)) == ("prod", "https://first")
+    assert target.config.user.token_file == str(tmp_path / "a/t")
+    assert load_target(context="dev").config.user.exec.command == str(tmp_path / "c/bin/login")
+    assert str(load_target(second).server) == "https://second"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("users:\n- name: a\n  user: {token: *hunter2}", "config:3: the kubeconfig is not valid YAML"),
+        ("hunter2", "not a kubeconfig"),
+        ("users: hunter2", "users must be a list"),
+        ("users: [{name: a, user: {exec: hunter2}}]", "users must be a list"),
+        ("contexts: [{name: a}]", "no current context"),
+        ("{current-context: prd, contexts: [{name: prod}]}", 'no context "prd"; did you mean prod?'),
+        ("{current-context: a, contexts: [{name: a, context: {cluster: b}}]}", 'no cluster "b"'),
+        ({"user": {"token": ["hunter2"]}}, "Expected `str | null`, got `array`"),
+        ({"user": {"auth-provider": {"config": {"id-token": "hunter2"}}}}, "auth-provider is not supported"),
+        ({"cluster": {"server": ""}}, "server must be an http or https URL"),
+        ({"cluster": {"server": "https://me:hunter2@host:port"}}, "server must be an http or https URL"),
+        ({"cluster": {"proxy-url": "socks5://me:hunter2@proxy"}}, "proxy-url must be an http or https URL"),
+        ({"cluster": {"certificate-authority": "absent"}}, "a file is missing"),
+        ({"cluster": {"certificate-authority-data": "hunter2"}}, "cannot load the certificates"),
+        ({"user": {"client-certificate-data": "aHVudGVyMg=="}}, "cannot load the certificates"),
+    ],
+)
+def test_a_bad_kubeconfig_gets_one_line_without_its_secrets(tmp_path, content, message):
+    file = tmp_path / "config"
+    if isinstance(content, str):
+        file.write_text(content)
+    else:
+        write(file, **content)
+    with pytest.raises(InputError) as raised:
+        Credentials(load_target(file))
+    assert message in str(raised.value)
+    assert "hunter2" not in str(raised.value)
+    assert "\n" not in str(raised.value)
+
+
+def test_a_named_kubeconfig_must_exist_and_having_none_means_no_cluster(tmp_path):
+    with pytest.raises(InputError, match="cannot read the kubeconfig"):
+        load_target(tmp_path / "absent")
+    with pytest.raises(ClusterError, match="no cluster to connect to"):
+        load_target()
+
+
+def test_a_target_can_be_logged(tmp_path):
+    cluster = {"server": "https://me:hunter2@host", "proxy-url": "http://me:hunter2@proxy"}
+    assert "hunter2" not in repr(load_target(write(tmp_path / "config", cluster=cluster)))
+
+
+@pytest.mark.parametrize(
+    ("server", "proxied"),
+    [("cluster.example", True), ("10.0.0.1", True), ("10.96.0.1", False), ("a.corp", False), ("127.0.0.1", False)],
+)
+def test_the_environments_proxy_applies_as_it_does_for_kubectl(tmp_path, monkeypatch, server, proxied):
+    monkeypatch.setenv("https_proxy", "proxy.example:3128")
+    monkeypatch.setenv("no_proxy", ".corp, 10.96.0.0/12")
+    target = load_target(write(tmp_path / "config", cluster={"server": f"https://{server}:6443"}))
+    assert (target.proxy is not None) == proxied
