@@ -12,6 +12,23 @@ from taintwise.model.units import Duration, Share
 Spared = Literal["agents", "bare", "critical", "annotated", "localStorage", "pvc"]
 DEFAULT_SPARED: tuple[Spared, ...] = ("agents", "bare", "critical", "annotated")
 RuleName = Annotated[str, Meta(min_length=1, max_length=253)]
+Count = Annotated[int, Meta(ge=0)]
+Protection = Literal[
+    "DaemonSetPods",
+    "FailedBarePods",
+    "PodsWithLocalStorage",
+    "SystemCriticalPods",
+    "PodsWithPVC",
+    "PodsWithoutPDB",
+    "PodsWithResourceClaims",
+    "PodsPreferringNoEviction",
+]
+DEFAULT_PROTECTIONS: tuple[Protection, ...] = (
+    "DaemonSetPods",
+    "FailedBarePods",
+    "PodsWithLocalStorage",
+    "SystemCriticalPods",
+)
 
 
 class NodeRule(Section, frozen=True, kw_only=True):
@@ -43,6 +60,8 @@ class Gate(NodeRule, frozen=True, kw_only=True):
     require_node_ready: bool = True
     stable_for: Duration = Duration(10)
     evict_after: Duration = Duration(300)
+    stuck_after: Duration = Duration(900)
+    ready_annotations: tuple[Annotated[str, Meta(pattern="/(first-time-ready|ready-since)$")], ...] = ()
 
 
 class Problem(NodeRule, frozen=True, kw_only=True):
@@ -57,6 +76,35 @@ class Problem(NodeRule, frozen=True, kw_only=True):
     spare: tuple[Spared, ...] = DEFAULT_SPARED
 
 
+class Profile(Section, frozen=True, kw_only=True):
+    """Picks pods as one profile of descheduler's RemovePodsViolatingNodeTaints does."""
+
+    name: RuleName
+    included_taints: tuple[str, ...] | None = None
+    excluded_taints: tuple[str, ...] = ()
+    include_prefer_no_schedule: bool = False
+    namespaces: tuple[str, ...] = ()
+    excluded_namespaces: tuple[str, ...] = ()
+    labels: Selector = EVERYTHING
+    namespace_labels: Selector = EVERYTHING
+    evictable_labels: Selector = EVERYTHING
+    protect: tuple[Protection, ...] = DEFAULT_PROTECTIONS
+    priority_threshold: int | str | None = None  # a value, or a PriorityClass's name
+    min_replicas: Count = 0
+    min_pod_age: Duration | None = None
+    node_fit: bool = False
+    fit_node_selector: Selector = EVERYTHING
+
+
+class Caps(Section, frozen=True, kw_only=True):
+    """The most pods that `evict` takes in any one period."""
+
+    per_node: Count | None = None
+    per_namespace: Count | None = None
+    total: Count | None = None
+    period: Duration = Duration(300)
+
+
 class Evict(NodeRule, frozen=True, kw_only=True):
     """Moves pods that do not tolerate these NoSchedule taints."""
 
@@ -64,6 +112,9 @@ class Evict(NodeRule, frozen=True, kw_only=True):
     require_fit: bool = True
     max_per_owner: Annotated[int, Meta(ge=1)] | None = 1
     spare: tuple[Spared, ...] = DEFAULT_SPARED
+    profiles: tuple[Profile, ...] = ()
+    caps: Caps = Caps()
+    ignore_limits: bool = False
 
 
 class Limits(Section, frozen=True, kw_only=True):
