@@ -4,6 +4,7 @@ import json
 import pytest
 
 from controlplane import manifests as m
+from controlplane import wait_until
 from kube.support import CONFIG_MAPS, asynchronous, config_map, connect, name_of
 from taintwise.kube.discovery import find_resource, served_resources, served_versions, server_version
 from taintwise.kube.errors import ApiError, ConflictError, ForbiddenError, NotFoundError, NotLeaderError, NotServedError
@@ -101,6 +102,20 @@ async def test_a_list_comes_in_pages_of_one_snapshot_and_takes_selectors(api_ser
         [page] = await pages_of(client, PODS, fields="spec.nodeName=n2", metadata_only=True)
         assert names([page]) == ["p2"]
         assert "spec" not in json.loads(bytes(page.items[0]))
+
+
+@asynchronous
+async def test_the_server_works_on_the_next_page_while_the_caller_holds_the_event_loop(api_server):
+    def lists_served():
+        lines = api_server.client.request("GET", "/metrics").splitlines()
+        marks = ("apiserver_request_total{", 'resource="pods"', 'scope="namespace"', 'verb="LIST"')
+        return sum(int(line.split()[-1]) for line in lines if all(mark in line for mark in marks))
+
+    api_server.client.create_all([m.pod("a"), m.pod("b")])
+    before = lists_served()
+    async with connect(api_server.kubeconfig()) as client:
+        async for _ in list_pages(client, PODS, namespace="default", page_size=1):
+            wait_until(lambda: lists_served() >= before + 2)
 
 
 @asynchronous

@@ -110,7 +110,9 @@ async def test_a_restart_expires_the_watch_and_a_new_list_finds_what_was_missed(
         api_server.api_server.start()
         api_server.client.delete("ConfigMap", "before")
         api_server.client.create(config_map("after"))
-        await until(lambda: watcher.synced and view.names == {"after"})
+        await until(lambda: view.errors)
+        await watcher.wait_synced()
+        assert view.names == {"after"}
     assert any(isinstance(error, ExpiredError) for error in view.errors)
     assert view.log == ["begin", "end", "begin", "end"]
 

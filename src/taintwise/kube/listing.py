@@ -13,8 +13,8 @@ from taintwise.kube.transport import JSON, Request
 
 PAGE_SIZE = 500
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
-# Long enough for the event loop to send the next request before a caller's decoding blocks it.
-_HEAD_START = 0.001
+# Turns of the event loop: ample to send the next request on the open connection before the caller blocks the loop.
+_HEAD_START = 10
 
 
 class Page(NamedTuple):
@@ -76,7 +76,8 @@ async def list_pages(
             metadata = found.metadata
             if metadata.token:
                 coming = fetch(metadata.token)
-                await asyncio.sleep(_HEAD_START)
+                for _ in range(_HEAD_START):
+                    await asyncio.sleep(0)
             remaining = metadata.remaining_item_count if metadata.token else 0
             yield Page(found.items or [], metadata.resource_version, remaining, consistent)
             if not metadata.token:

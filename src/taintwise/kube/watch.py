@@ -21,6 +21,8 @@ from taintwise.model.errors import ClusterError
 BATCH = 50
 FIRST_BACKOFF = 0.2
 MAX_BACKOFF = 10.0
+# A resumed watch opens with success, and only then tells what was missed, or that its version is too old.
+SETTLE = 0.5
 
 
 class Listener(Protocol):
@@ -102,9 +104,9 @@ class Watcher:
             while True:
                 started, asked_to_wait = time.monotonic(), 0.0
                 try:
-                    await self._catch_up()
+                    listed = await self._list_if_needed()
                     started = time.monotonic()
-                    await self._watch()
+                    await self._watch(settle=0 if listed else SETTLE)
                 except ClusterError as error:
                     asked_to_wait = self._failed(error)
                 if self.last_contact - started > self._period / 2:
@@ -123,11 +125,13 @@ class Watcher:
         self._on_error(error)
         return (error.retry_after or 0.0) if isinstance(error, ApiError) else 0.0
 
-    async def _catch_up(self) -> None:
+    async def _list_if_needed(self) -> bool:
         if self._version and not self.synced and await self._server_is_behind():
             self._version = ""
-        if not self._version:
-            await self._list()
+        if self._version:
+            return False
+        await self._list()
+        return True
 
     async def _server_is_behind(self) -> bool:
         """After etcd is restored from a backup, a watch from our version would succeed and say nothing."""
@@ -158,7 +162,7 @@ class Watcher:
         self._listener.end_list()
         self._version = version
 
-    async def _watch(self) -> None:
+    async def _watch(self, settle: float) -> None:
         params: dict[str, str | int | None] = {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -170,9 +174,12 @@ class Watcher:
         request = Request("GET", self.resource.path(self._namespace), params)
         async with self._client.stream(request, silence=self._period * 4 / 3) as chunks:
             self.last_contact = time.monotonic()
-            self._synced.set()
-            async for line in _lines(chunks):
-                self._handle(decode_reply(line, _Event))
+            settling = asyncio.get_running_loop().call_later(settle, self._synced.set)
+            try:
+                async for line in _lines(chunks):
+                    self._handle(decode_reply(line, _Event))
+            finally:
+                settling.cancel()
         self.last_contact = time.monotonic()
 
     def _handle(self, event: _Event) -> None:
