@@ -1,3 +1,49 @@
-"""Check, explain, simulate, fix and enforce Kubernetes taints and tolerations."""
+"""Check, explain, simulate, fix and enforce Kubernetes taints and tolerations.
+
+import taintwise
+
+result = taintwise.check(taintwise.load("infra/", "apps/"))
+for finding in result.findings:
+    print(finding.severity, finding.rule, finding.object, finding.message)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from taintwise.api.checking import check as check
+    from taintwise.api.loading import load as load
+    from taintwise.api.snapshotting import snapshot as snapshot
+    from taintwise.model.cluster import Inventory as Inventory
+    from taintwise.model.errors import ClusterError as ClusterError
+    from taintwise.model.errors import InputError as InputError
+    from taintwise.model.errors import TaintwiseError as TaintwiseError
+    from taintwise.model.findings import CheckResult as CheckResult
+    from taintwise.model.findings import Finding as Finding
+    from taintwise.model.findings import Severity as Severity
 
 __version__ = "0.1.0"
+
+# Each is imported on first use, so that a command pays only for what it calls.
+_HOMES = {
+    "check": "api.checking",
+    "load": "api.loading",
+    "snapshot": "api.snapshotting",
+    "Inventory": "model.cluster",
+    "ClusterError": "model.errors",
+    "InputError": "model.errors",
+    "TaintwiseError": "model.errors",
+    "CheckResult": "model.findings",
+    "Finding": "model.findings",
+    "Severity": "model.findings",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, "__version__"])

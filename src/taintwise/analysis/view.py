@@ -111,8 +111,11 @@ class ClusterView:
         nodes = assessment.feasible_but_for(Filter.POD_AFFINITY)
         return Placement(assessment, nodes, {pool: self.verdict(template, pool) for pool in self.pools})
 
-    def selected_sites(self, template: Template) -> list[tuple[Site, NodeSet]]:
-        """The sites that its nodeName, selector and affinity allow, whatever their taints, each with those nodes."""
+    def selected_sites(self, template: Template, surely: bool = False) -> list[tuple[Site, NodeSet]]:
+        """The sites that its nodeName, selector and affinity allow, whatever their taints, each with those nodes.
+
+        A pool of which that is not known is among them, unless `surely`.
+        """
         shape = template.shape
         selected = self.index.selected(shape.node_selector, shape.node_terms)
         if shape.node_name:
@@ -120,5 +123,9 @@ class ClusterView:
         return [
             (site, site.nodes & selected)
             for site in self.sites
-            if site.nodes & selected or (site.pool and self.verdict(template, site.pool).is_selected)
+            if site.nodes & selected or (site.pool and self._selects(template, site.pool, surely))
         ]
+
+    def _selects(self, template: Template, pool: Pool, surely: bool) -> bool:
+        verdict = self.verdict(template, pool)
+        return verdict.is_selected and (not surely or set(verdict.unknowns) <= {pool.unknown_taints})

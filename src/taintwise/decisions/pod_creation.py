@@ -40,11 +40,13 @@ class PodCreation:
 
     def successor(self, workload: Workload, pod: Pod) -> Template:
         """The pod that would take this one's place."""
+        if workload.is_admitted and pod.template is not workload.template:
+            # With no template to go by, each pod is the best guide to its own successor.
+            return self._create(replace(workload, template=pod.template)).template
         fresh = self.admit(workload).template
         # A controller adds labels of its own, and a StatefulSet's pod keeps its claims.
-        keeps_claims = workload.replacement is Replacement.ONCE_GONE or workload.is_admitted
-        claims = pod.template.claims if keeps_claims else fresh.claims
-        is_current = fresh.labels.items() <= pod.template.labels.items() or workload.is_admitted
+        claims = pod.template.claims if workload.replacement is Replacement.ONCE_GONE else fresh.claims
+        is_current = fresh.labels.items() <= pod.template.labels.items()
         return Template(fresh.namespace, pod.template.labels if is_current else fresh.labels, fresh.shape, claims)
 
     def added_for(self, workload: Workload) -> Tolerations:

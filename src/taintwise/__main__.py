@@ -1,0 +1,3 @@
+from taintwise.cli.main import main
+
+main()

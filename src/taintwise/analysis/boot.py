@@ -1,0 +1,106 @@
+"""A cold start: which boot taints never go, because what removes them waits behind them."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from taintwise.analysis.view import ClusterView, Site
+from taintwise.catalog.components import known_component
+from taintwise.model.taints import Taint
+from taintwise.model.workloads import Workload
+from taintwise.scheduling.node_states import BOOTING, CLOUD_UNINITIALIZED, NOT_READY
+from taintwise.scheduling.tolerations import untolerated
+
+_ANY_NODE = Site("", (), (), runs_daemons=True)
+_AWAIT_BOOTSTRAP = frozenset(taint.key for taint in (*BOOTING, CLOUD_UNINITIALIZED))
+
+
+class Wait(Struct, frozen=True):
+    """A workload that is held up by a taint of a booting node."""
+
+    workload: Workload
+    site: Site
+    taint: Taint
+    for_network: bool = False  # it tolerates the taint, but cannot start without the pod network
+
+
+def removed_keys(view: ClusterView, workload: Workload) -> frozenset[str]:
+    """The keys of the boot taints that go only once this workload runs."""
+    component = known_component(workload)
+    keys = set(component.removes if component else ())
+    if workload.ref.kind == "DaemonSet":
+        name = f"{workload.ref.namespace}/{workload.ref.name}"
+        keys |= {gate.taint.key for gate in view.policy.gates if name in gate.daemon_sets}
+    return frozenset(keys | _AWAIT_BOOTSTRAP if view.creation.role(workload).must_boot else keys)
+
+
+class ColdStart:
+    """Starts every site with its boot taints, and lifts each as its removers get to run.
+
+    A taint with no remover in the input is taken to be lifted by something that is not shown.
+    """
+
+    def __init__(self, view: ClusterView) -> None:
+        self._view = view
+        self._removes = {
+            workload: keys
+            for workload in view.cluster.workloads
+            if workload.makes_pods and workload.replicas and (keys := removed_keys(view, workload))
+        }
+        self._homes = {workload: self._homes_of(workload) for workload in self._removes}
+        self.stuck = {site: [*BOOTING, *site.startup] for site in (*view.sites, _ANY_NODE)}
+        while lifted := [(site, taint) for site, taint in self._standing() if not self._holders(site, taint)]:
+            for site, taint in lifted:
+                self.stuck[site].remove(taint)
+
+    def _standing(self) -> list[tuple[Site, Taint]]:
+        return [(site, taint) for site, taints in self.stuck.items() for taint in taints]
+
+    def _homes_of(self, workload: Workload) -> list[Site]:
+        template = self._view.admitted(workload)
+        sites = [site for site, _ in self._view.selected_sites(template, surely=workload.is_agent)]
+        if workload.is_agent:
+            return [site for site in sites if site.runs_daemons] if self._view.has_nodes else [_ANY_NODE]
+        return [site for site in sites if not untolerated(template.shape.tolerations, site.lasting)] or [_ANY_NODE]
+
+    def _waits_at(self, workload: Workload, site: Site) -> list[Wait]:
+        shape, standing = self._view.admitted(workload).shape, self.stuck[site]
+        waits = [Wait(workload, site, taint) for taint in untolerated(shape.tolerations, (*site.lasting, *standing))]
+        if NOT_READY in standing and not shape.host_network and NOT_READY.key not in self._removes[workload]:
+            waits.append(Wait(workload, site, NOT_READY, for_network=True))
+        return waits
+
+    def _holders(self, site: Site, taint: Taint) -> list[Wait]:
+        """Why this taint is not lifted here. An agent must run on this site, and any other remover anywhere."""
+        waits: list[Wait] = []
+        for workload, keys in self._removes.items():
+            if taint.key in keys:
+                homes = [home for home in self._homes[workload] if home is site or not workload.is_agent]
+                by_home = [self._waits_at(workload, home) for home in homes]
+                waits += [wait for each in by_home for wait in each] if all(by_home) else []
+        return waits
+
+    def deadlocks(self) -> Iterator[list[Wait]]:
+        """Each cycle of waits, starting with a missing toleration that would break it.
+
+        A remover that a lasting taint keeps away is a cycle of one.
+        """
+        seen = set()
+        for site, taint in self._standing():
+            for wait in self._holders(site, taint):
+                if wait in seen or wait.for_network:
+                    continue
+                seen.add(wait)
+                is_kept_away = wait.taint in wait.site.lasting
+                if cycle := [wait] if is_kept_away else self._cycle_from(wait):
+                    yield cycle
+
+    def _cycle_from(self, start: Wait) -> list[Wait] | None:
+        paths, seen = [[start]], {start}
+        for path in paths:
+            following = self._holders(path[-1].site, path[-1].taint)
+            if any(wait.workload is start.workload for wait in following):
+                return path
+            paths += [[*path, wait] for wait in following if wait not in seen]
+            seen.update(following)
+        return None

@@ -1,0 +1,145 @@
+"""Runs the rules, and turns what they report into findings."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from taintwise.analysis.assumptions import assumptions_about
+from taintwise.analysis.rules.registry import RULES, rule_named
+from taintwise.analysis.rules.rule import Flaw, Rule
+from taintwise.analysis.scope import EVERYWHERE, Scope
+from taintwise.analysis.view import ClusterView
+from taintwise.model.cluster import Cluster, Inventory
+from taintwise.model.errors import InputError
+from taintwise.model.findings import Assumption, CheckResult, Finding, Severity
+from taintwise.model.frozen import EMPTY
+from taintwise.model.shapes import PodShape, Template
+from taintwise.model.wording import listing
+from taintwise.model.workloads import WAIVER_PREFIX, ObjectRef, Workload
+
+_MOST_MESSAGES = 4
+_RULE_ORDER = {rule.name: position for position, rule in enumerate(RULES)}
+
+
+def check_inventory(inventory: Inventory, scope: Scope = EVERYWHERE) -> CheckResult:
+    """A finding that is the same in several clusters stands once."""
+    merged: dict[object, Finding] = {}
+    waived, assumptions, judged = set(), [], set()
+    for cluster in inventory.clusters:
+        _refuse_unknown_rules(cluster)
+        view = ClusterView(cluster)
+        workloads = [workload for workload in cluster.workloads if scope.includes(workload)]
+        judged |= {(each.ref, each.component, each.origin.file, each.origin.line) for each in workloads}
+        for finding in findings_of(view, workloads, scope):
+            key = (finding.rule, finding.object, finding.severity, finding.message, finding.location)
+            if is_waived(view, finding):
+                waived.add(key)
+            else:
+                merged[key] = _joined(merged[key], finding) if key in merged else finding
+        assumptions += [*assumptions_about(view, workloads), *_skipped_rules(view)]
+    return CheckResult(
+        findings=_by_object(merged.values()),
+        assumptions=tuple(dict.fromkeys(assumptions)),
+        waived=len(waived),
+        workloads=len(judged),
+        nodes=len({node.name for cluster in inventory.clusters for node in cluster.nodes}),
+        pools=len({(pool.name, pool.place.origin.file) for cluster in inventory.clusters for pool in cluster.pools}),
+        passed_over=len(inventory.passed_over),
+    )
+
+
+def findings_of(view: ClusterView, workloads: Sequence[Workload], scope: Scope = EVERYWHERE) -> Iterator[Finding]:
+    """Every finding on these workloads and on the cluster's nodes, pools and policy, waived or not."""
+    for workload in workloads:
+        yield from workload_findings(view, workload)
+    chosen = set(workloads)
+    for rule in _rules_for(view):
+        flaws = defaultdict(list)
+        for subject, flaw in rule.on_cluster(view) if rule.on_cluster else ():
+            if subject in chosen or (isinstance(subject, ObjectRef) and scope == EVERYWHERE):
+                flaws[subject, flaw.place.origin.file].append(flaw)
+        yield from (_finding(view, rule, subject, own) for (subject, _), own in flaws.items())
+
+
+def workload_findings(view: ClusterView, workload: Workload) -> Iterator[Finding]:
+    """From the rules that judge one workload at a time. The workload need not be one of the view's cluster."""
+    for rule in _rules_for(view):
+        if rule.on_workload and (rule.for_managed or not workload.managed_by):
+            flaws = list(rule.on_workload(view, workload))
+            if flaws:
+                yield _finding(view, rule, workload, flaws)
+
+
+def is_waived(view: ClusterView, finding: Finding) -> bool:
+    workload = finding.workload or Workload(ref=finding.object, template=Template("", EMPTY, PodShape()))
+    if WAIVER_PREFIX + finding.rule in workload.annotations:
+        return True
+    entries = (entry for entry in view.policy.ignore if entry.rule == finding.rule)
+    return any(entry.match.selects(workload, view.role(workload)) for entry in entries)
+
+
+def _rules_for(view: ClusterView) -> Iterable[Rule]:
+    return RULES if view.has_nodes else (rule for rule in RULES if not rule.needs_nodes)
+
+
+def _finding(view: ClusterView, rule: Rule, subject: Workload | ObjectRef, flaws: list[Flaw]) -> Finding:
+    workload = subject if isinstance(subject, Workload) else None
+    flaws = sorted(flaws, key=lambda flaw: flaw.severity.rank)
+    worst, nodes = flaws[0], 0
+    for flaw in flaws:
+        nodes |= flaw.nodes
+    messages = list(dict.fromkeys(flaw.message for flaw in flaws))
+    if len(messages) > _MOST_MESSAGES:
+        messages[_MOST_MESSAGES - 1 :] = [f"And {len(messages) - _MOST_MESSAGES + 1} more like these."]
+    if workload and workload.component:
+        messages.insert(0, f"{workload.component}:")
+    hints = [worst.hint, workload.advice if workload else ""]
+    all_pods = [pod.key for pod in workload.pods if pod.phase or pod.owner] if workload else []
+    is_guess = workload is not None and workload.is_unverified and worst.severity is Severity.ERROR
+    return Finding(
+        rule=rule.name,
+        severity=Severity.WARNING if is_guess else worst.severity,
+        object=subject.ref if isinstance(subject, Workload) else subject,
+        message=" ".join(messages),
+        hint=" ".join(filter(None, hints)),
+        location=worst.place.origin.locate(worst.place.path),
+        pods=tuple(sorted({pod for flaw in flaws for pod in (all_pods if flaw.pods is None else flaw.pods)})),
+        nodes=tuple(view.index.names(nodes)),
+        pools=tuple(sorted({pool for flaw in flaws for pool in flaw.pools})),
+        clusters=(view.cluster.name,) if view.cluster.name else (),
+        workload=workload,
+    )
+
+
+def _joined(first: Finding, second: Finding) -> Finding:
+    lists = ("pods", "nodes", "pools", "clusters")
+    return replace(first, **{name: tuple(sorted({*getattr(first, name), *getattr(second, name)})) for name in lists})
+
+
+def _by_object(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    groups = defaultdict(list)
+    for finding in sorted(findings, key=lambda finding: (finding.severity.rank, _RULE_ORDER[finding.rule])):
+        groups[str(finding.object), finding.location.file].append(finding)
+    ordered = sorted(groups.items(), key=lambda group: (group[1][0].severity.rank, group[0]))
+    return tuple(finding for _, group in ordered for finding in group)
+
+
+def _skipped_rules(view: ClusterView) -> Iterator[Assumption]:
+    if not view.has_nodes:
+        names = listing((rule.name for rule in RULES if rule.needs_nodes), most=len(RULES))
+        subject = f"Cluster {view.cluster.name}" if view.cluster.name else "The input"
+        message = f"{subject} has no nodes or pools, so {names} were skipped. Add some, or use --cluster."
+        yield Assumption("skipped-rules", message)
+
+
+def _refuse_unknown_rules(cluster: Cluster) -> None:
+    for position, entry in enumerate(cluster.policy.ignore):
+        try:
+            rule_named(entry.rule)
+        except InputError as error:
+            place = cluster.policy_places.get(("ignore", position))
+            if place is None:
+                raise
+            location = place.origin.locate((*place.path, "rule"))
+            raise InputError(error.cause, location.file, location.line) from None

@@ -1,0 +1,67 @@
+"""Whether taints cap the number of replicas that an empty cluster can take."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from taintwise.analysis.view import ClusterView, Placement
+from taintwise.model.frozen import EMPTY
+from taintwise.model.nodes import HOSTNAME_LABEL
+from taintwise.model.shapes import SpreadConstraint, Template
+from taintwise.model.taints import Taint, Toleration
+from taintwise.scheduling.blockers import Filter
+from taintwise.scheduling.node_index import NodeSet
+from taintwise.scheduling.pool_filters import Answer
+from taintwise.scheduling.scheduler import Scheduler
+
+
+class Shortfall(Struct, frozen=True):
+    placed: int
+    taints: tuple[Taint, ...]
+    nodes: NodeSet  # those that only these taints keep it off
+    constraint: SpreadConstraint | None  # set if `nodeTaintsPolicy: Honor` would place more
+
+
+def replica_shortfall(view: ClusterView, placement: Placement, replicas: int) -> Shortfall | None:
+    assessment = placement.assessment
+    shape = assessment.template.shape
+    if replicas < 2 or not (shape.spread or shape.anti_affinity or shape.host_ports) or not placement.nodes:
+        return None
+    closed = assessment.feasible_but_for(Filter.TAINTS, Filter.POD_AFFINITY) & ~placement.nodes
+    taints = view.classes.lasting(blocker.taint for blocker in assessment.blockers(closed) if blocker.taint)
+    if not taints or _new_nodes_help(view, placement):
+        return None
+    # Room is left out: running short of it is a matter of size, not a fault in taints.
+    template = assessment.template.with_shape(requests=EMPTY, affinity=())
+    placed = _place(view.empty, template, replicas)
+    tolerant = template.with_tolerations((*shape.tolerations, *map(Toleration.of, taints)))
+    if placed == replicas or _place(view.empty, tolerant, placed + 1) <= placed:
+        return None
+    return Shortfall(placed, taints, closed, _constraint_to_mend(view.empty, template, placed))
+
+
+def _new_nodes_help(view: ClusterView, placement: Placement) -> bool:
+    """Each new node is a new domain for hostnames, but not for zones."""
+    if any(each.topology_key != HOSTNAME_LABEL for each in placement.assessment.template.shape.spread):
+        return False
+    sizes = {name: nodes.bit_count() for name, nodes in view.nodes_by_pool.items()}
+    pools = placement.pools_answering(Answer.YES, Answer.UNKNOWN)
+    return any(not sizes[pool.name] or pool.can_grow(sizes[pool.name]) for pool in pools)
+
+
+def _constraint_to_mend(scheduler: Scheduler, template: Template, placed: int) -> SpreadConstraint | None:
+    def helps(*mended: SpreadConstraint) -> bool:
+        spread = tuple(replace(each, honours_taints=True) if each in mended else each for each in template.shape.spread)
+        return _place(scheduler, template.with_shape(spread=spread), placed + 1) > placed
+
+    ignoring = [each for each in template.shape.spread if not each.honours_taints]
+    return next(filter(helps, ignoring), ignoring[0] if ignoring and helps(*ignoring) else None)
+
+
+def _place(scheduler: Scheduler, template: Template, replicas: int) -> int:
+    with scheduler.trial():
+        for placed in range(replicas):
+            feasible = scheduler.assess(template).feasible
+            if not feasible:
+                return placed
+            scheduler.bind(template, scheduler.index.first(feasible).name)
+    return replicas

@@ -1,0 +1,45 @@
+from collections import defaultdict
+from collections.abc import Iterator
+
+from taintwise.analysis.rules.rule import Flaw, Rule, pool_names, where_sites, with_fix
+from taintwise.analysis.view import ClusterView
+from taintwise.catalog.taints import CONTROL_PLANE_KEYS
+from taintwise.model.findings import Severity
+from taintwise.model.taints import Toleration
+from taintwise.model.wording import listing
+from taintwise.model.workloads import Replacement, Workload
+from taintwise.scheduling.near_misses import near_miss
+from taintwise.scheduling.tolerations import untolerated
+
+
+def _find(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
+    if workload.replacement is not Replacement.SAME_NODE:
+        return
+    template = view.admitted(workload)
+    gaps = defaultdict(list)
+    for site, nodes in view.selected_sites(template, surely=True):
+        if site.runs_daemons and (taints := untolerated(template.shape.tolerations, site.lasting)):
+            gaps[tuple(taints)].append((site, nodes))
+    for missing, sites in gaps.items():
+        message = f"It does not run on {where_sites(view, sites)}: it does not tolerate {listing(missing)}."
+        misses = (near_miss(workload.template.shape.tolerations, taint) for taint in missing)
+        if miss := next(filter(None, misses), None):
+            severity, place = Severity.WARNING, workload.place("tolerations", miss.position, miss.field)
+            message, hint = f"{message} It {miss.text}.", with_fix(f"Change the entry to {miss.mended}", workload)
+        else:
+            is_usual = any(taint.key in CONTROL_PLANE_KEYS for taint in missing)
+            severity, place = Severity.NOTE if is_usual else Severity.WARNING, workload.place("tolerations")
+            hint = f"If it should run there, add {Toleration.of(missing[0])}; if not, say so with a nodeSelector."
+        nodes = sum(members for _, members in sites)
+        yield Flaw(severity, place, message, hint, nodes, pool_names(site for site, _ in sites), pods=())
+
+
+RULE = Rule(
+    name="agent-gap",
+    severity="warning",
+    summary="A DaemonSet selects nodes whose lasting taints it does not tolerate.",
+    details="Its status still shows every desired pod as ready, since those nodes are not counted. It is a note if "
+    "only control-plane nodes are missed, unless it tried to tolerate them.",
+    on_workload=_find,
+    needs_nodes=True,
+)

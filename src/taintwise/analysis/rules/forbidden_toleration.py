@@ -1,0 +1,28 @@
+from collections.abc import Iterator
+
+from taintwise.analysis.rules.rule import Flaw, Rule
+from taintwise.analysis.view import ClusterView
+from taintwise.decisions.restrict import breaches
+from taintwise.model.findings import Severity
+from taintwise.model.workloads import Workload
+
+
+def _find(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
+    if not view.policy.restrict:
+        return
+    exempt = view.creation.added_for(workload) if workload.is_admitted else ()
+    for breach in breaches(view.policy.restrict, workload, view.role(workload), exempt):
+        entry = workload.template.shape.tolerations[breach.position]
+        message = f"The policy does not allow it to tolerate {breach.entry.taint}, and {entry} does."
+        hint = "Remove or narrow the entry, or add the workload to that restriction's allow list."
+        yield Flaw(Severity.ERROR, workload.place("tolerations", breach.position), message, hint)
+
+
+RULE = Rule(
+    name="forbidden-toleration",
+    severity="error",
+    summary="The policy's `restrict` does not allow this workload to tolerate a taint.",
+    details="It goes by what a toleration matches, so a bare `operator: Exists` is caught too. Tolerations that "
+    "Kubernetes or `inject` adds are exempt.",
+    on_workload=_find,
+)

@@ -1,0 +1,37 @@
+from collections.abc import Iterator
+
+from taintwise.analysis.rules.rule import BY_ROLE, Flaw, Rule, entry_for, severity_by_role, with_fix
+from taintwise.analysis.view import ClusterView
+from taintwise.decisions.roles import Assignment, RoleSource
+from taintwise.model.findings import Severity
+from taintwise.model.wording import listing
+from taintwise.model.workloads import Role, Workload
+from taintwise.scheduling.node_states import BEING_REMOVED, CORDONED
+from taintwise.scheduling.tolerations import tolerates
+
+
+def _find(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
+    if view.role(workload) is Role.AGENT or not workload.makes_pods:
+        return
+    tolerations = view.admitted(workload).shape.tolerations
+    removers = [name for name, taint in BEING_REMOVED.items() if tolerates(tolerations, taint)]
+    if tolerates(tolerations, CORDONED):
+        taint, message = CORDONED, "It can be placed on a cordoned node, so a drain may put it straight back."
+    elif removers:
+        taint = BEING_REMOVED[removers[0]]
+        message = f"It can be placed on a node that {listing(removers, 'or')} is removing."
+    else:
+        return
+    is_declared = view.creation.role(workload) == Assignment(Role.BOOTSTRAP, RoleSource.DECLARED)
+    severity = Severity.WARNING if is_declared else severity_by_role(view, workload)
+    yield Flaw(severity, entry_for(workload, taint), message, with_fix("Tolerate only the taints it needs", workload))
+
+
+RULE = Rule(
+    name="ignores-cordon",
+    severity=BY_ROLE,
+    summary="A workload that is not an agent can be placed on a cordoned node, or one that an autoscaler is removing.",
+    details="`kubectl drain` reports success, and the replacement runs on the node that is about to go. It is only a "
+    "warning for a declared `bootstrap` role.",
+    on_workload=_find,
+)

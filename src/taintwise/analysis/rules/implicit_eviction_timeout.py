@@ -1,0 +1,28 @@
+from collections.abc import Iterator
+
+from taintwise.analysis.rules.rule import Flaw, Rule
+from taintwise.analysis.view import ClusterView
+from taintwise.model.findings import Severity
+from taintwise.model.workloads import Role, Workload
+
+
+def _find(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
+    if view.role(workload) not in (Role.CRITICAL, Role.BOOTSTRAP) or not workload.is_replaceable:
+        return
+    written = () if workload.is_admitted else workload.template.shape.tolerations
+    admitted = view.admitted(workload).shape.tolerations
+    if relied_on := [entry for entry in view.creation.admission.defaults if entry in admitted and entry not in written]:
+        message = f"It leaves a failed node only after the cluster's default of {relied_on[0].seconds} s."
+        keys = " and ".join(entry.key for entry in relied_on)
+        hint = f"Tolerate {keys} with NoExecute and tolerationSeconds of its own."
+        yield Flaw(Severity.NOTE, workload.place("tolerations"), message, hint)
+
+
+RULE = Rule(
+    name="implicit-eviction-timeout",
+    severity="note",
+    summary="A `critical` or `bootstrap` workload relies on the cluster's default seconds to leave a failed node.",
+    details="The default is five minutes unless the API server's flags change it, and the workload's authors control "
+    "neither.",
+    on_workload=_find,
+)

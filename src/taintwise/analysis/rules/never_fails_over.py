@@ -1,0 +1,34 @@
+from collections.abc import Iterator
+
+from taintwise.analysis.rules.rule import BY_ROLE, Flaw, Rule, entry_for, severity_by_role, with_fix
+from taintwise.analysis.view import ClusterView
+from taintwise.model.findings import Severity
+from taintwise.model.wording import listing
+from taintwise.model.workloads import Role, Workload
+from taintwise.scheduling.node_states import FAILURES
+from taintwise.scheduling.timers import eviction_delay
+
+
+def _find(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
+    if view.role(workload) is Role.AGENT or not workload.is_replaceable:
+        return
+    tolerations = view.admitted(workload).shape.tolerations
+    endured = [state for state, taints in FAILURES.items() if eviction_delay(tolerations, taints) is None]
+    if not endured:
+        return
+    message = f"If its node is {listing(endured, 'or')}, the pod stays bound to it and is never replaced."
+    if workload.replicas == 1 and workload.ref.group != "batch":
+        message += " It is the only replica."
+    severity = Severity.NOTE if workload.ref.kind == "StatefulSet" else severity_by_role(view, workload)
+    hint = with_fix("Tolerate not-ready and unreachable for a limited time", workload)
+    yield Flaw(severity, entry_for(workload, FAILURES[endured[0]][1]), message, hint)
+
+
+RULE = Rule(
+    name="never-fails-over",
+    severity=BY_ROLE,
+    summary="A replaceable pod stays for ever on a node that is not ready or unreachable.",
+    details="Any toleration with no seconds that matches those NoExecute taints also suppresses the default timeout. "
+    "It is a note for a StatefulSet, whose pod on a dead node is not replaced in any case.",
+    on_workload=_find,
+)

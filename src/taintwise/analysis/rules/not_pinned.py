@@ -1,0 +1,43 @@
+from collections.abc import Iterator
+
+from taintwise.analysis.rules.rule import Flaw, Rule, entry_for, pool_names, where_sites
+from taintwise.analysis.view import ClusterView
+from taintwise.catalog.taints import CONTROL_PLANE_KEYS, CRITICAL_ADDONS_KEY
+from taintwise.model.findings import Severity
+from taintwise.model.workloads import Role, Workload
+from taintwise.scheduling.pool_filters import Answer
+from taintwise.scheduling.tolerations import tolerates
+
+_SHARED_BY_DESIGN = ("", CRITICAL_ADDONS_KEY, *CONTROL_PLANE_KEYS)
+
+
+def _find(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
+    naming = tuple(entry for entry in workload.template.shape.tolerations if entry.key not in _SHARED_BY_DESIGN)
+    if not naming or view.role(workload) is Role.AGENT or not workload.makes_pods:
+        return
+    dedicated = {site: taint for site in view.sites for taint in site.lasting if tolerates(naming, taint)}
+    dedicated = {site: taint for site, taint in dedicated.items() if taint.is_hard}
+    if not dedicated:
+        return
+    placement = view.placement(view.admitted(workload))
+    pools = placement.pools_answering(Answer.YES)
+    open_sites = [(site, site.nodes & placement.nodes) for site in view.sites]
+    open_sites = [(site, nodes) for site, nodes in open_sites if nodes or site.pool in pools]
+    homes = [site for site, _ in open_sites if site in dedicated]
+    if homes and (elsewhere := [(site, nodes) for site, nodes in open_sites if site not in dedicated]):
+        taint = dedicated[homes[0]]
+        message = (
+            f"It tolerates {taint}, but nothing keeps it there: it may also run on {where_sites(view, elsewhere)}."
+        )
+        hint = "A toleration only permits. To require those nodes, add a nodeSelector or node affinity."
+        yield Flaw(Severity.NOTE, entry_for(workload, taint), message, hint, pools=pool_names(homes))
+
+
+RULE = Rule(
+    name="not-pinned",
+    severity="note",
+    summary="A workload that is not an agent names a dedicated pool's taint, but nothing keeps it in that pool.",
+    details="Control-plane taints and `CriticalAddonsOnly` do not count.",
+    on_workload=_find,
+    needs_nodes=True,
+)

@@ -1,0 +1,44 @@
+"""Every rule, in the order of the reference."""
+
+from taintwise.analysis.rules import (
+    agent_gap,
+    blocks_bootstrap,
+    eviction_loop,
+    forbidden_toleration,
+    ignores_cordon,
+    implicit_eviction_timeout,
+    lands_on_unhealthy_node,
+    never_fails_over,
+    not_pinned,
+    refused,
+    shadowed_toleration,
+    unschedulable,
+    violates_taint,
+)
+from taintwise.analysis.rules.rule import Rule
+from taintwise.model.errors import InputError, did_you_mean
+
+RULES = (
+    refused.INVALID_TOLERATION,
+    refused.INVALID_TAINT,
+    refused.UNKNOWN_FIELD,
+    shadowed_toleration.RULE,
+    ignores_cordon.RULE,
+    never_fails_over.RULE,
+    lands_on_unhealthy_node.RULE,
+    eviction_loop.RULE,
+    implicit_eviction_timeout.RULE,
+    unschedulable.RULE,
+    agent_gap.RULE,
+    violates_taint.RULE,
+    blocks_bootstrap.RULE,
+    not_pinned.RULE,
+    forbidden_toleration.RULE,
+)
+
+
+def rule_named(name: str) -> Rule:
+    for rule in RULES:
+        if rule.name == name:
+            return rule
+    raise InputError(f"there is no rule {name}{did_you_mean(name, (rule.name for rule in RULES), count=1)}")

@@ -1,0 +1,76 @@
+"""What a rule is, and what it reports."""
+
+import shlex
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from taintwise.analysis.view import ClusterView, Site
+from taintwise.model.findings import Severity
+from taintwise.model.origins import OriginKind, Place
+from taintwise.model.taints import Taint
+from taintwise.model.wording import named
+from taintwise.model.workloads import ObjectRef, Role, Workload
+from taintwise.scheduling.node_index import NodeSet
+from taintwise.scheduling.tolerations import first_match
+
+
+class Flaw(Struct, frozen=True):
+    """A rule may report several for one object. They become one finding, at the worst one's place."""
+
+    severity: Severity
+    place: Place
+    message: str  # what will happen
+    hint: str  # what to do
+    nodes: NodeSet = 0
+    pools: tuple[str, ...] = ()
+    pods: tuple[str, ...] | None = None  # None: all of the workload's
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    name: str
+    severity: str  # as the reference gives it
+    summary: str
+    details: str
+    on_workload: Callable[[ClusterView, Workload], Iterable[Flaw]] | None = None
+    on_cluster: Callable[[ClusterView], Iterable[tuple[Workload | ObjectRef, Flaw]]] | None = None
+    needs_nodes: bool = False
+    for_managed: bool = False  # also judges a platform's add-ons, which the user cannot edit
+
+
+BY_ROLE = "warning; error for critical and bootstrap"
+
+
+def severity_by_role(view: ClusterView, workload: Workload) -> Severity:
+    return Severity.ERROR if view.role(workload) in (Role.CRITICAL, Role.BOOTSTRAP) else Severity.WARNING
+
+
+def entry_for(workload: Workload, taint: Taint) -> Place:
+    """The toleration that matches this taint, or the list if the entry was not written there."""
+    position = first_match(workload.template.shape.tolerations, taint)
+    return workload.place("tolerations") if position is None else workload.place("tolerations", position)
+
+
+def with_fix(advice: str, workload: Workload) -> str:
+    """The advice as a sentence, with the command that carries it out on a manifest."""
+    origin = workload.origin
+    if origin.kind is OriginKind.FILE and not workload.is_admitted:
+        return f"{advice}: taintwise fix {shlex.quote(origin.file)}"
+    return f"{advice}."
+
+
+def pool_names(sites: Iterable[Site]) -> tuple[str, ...]:
+    return tuple(sorted({site.pool_name for site in sites}))
+
+
+def where(view: ClusterView, nodes: NodeSet, declared_pools: Iterable[str] = ()) -> str:
+    """`nodes a and b`, `pool c`, or both."""
+    pools = sorted(set(declared_pools))
+    parts = [named("node", view.index.names(nodes))] if nodes else []
+    return " and ".join([*parts, named("pool", pools)] if pools else parts)
+
+
+def where_sites(view: ClusterView, sites: list[tuple[Site, NodeSet]]) -> str:
+    return where(view, sum(nodes for _, nodes in sites), (site.pool_name for site, _ in sites if site.pool))

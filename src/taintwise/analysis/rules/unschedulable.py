@@ -1,0 +1,128 @@
+from collections import defaultdict
+from collections.abc import Iterator
+
+from taintwise.analysis.replicas import Shortfall, replica_shortfall
+from taintwise.analysis.rules.rule import Flaw, Rule, where, with_fix
+from taintwise.analysis.view import ClusterView, Placement
+from taintwise.catalog.taints import TaintClass
+from taintwise.model.findings import Severity
+from taintwise.model.origins import Place
+from taintwise.model.shapes import DEFAULT_SCHEDULER
+from taintwise.model.taints import Toleration
+from taintwise.model.wording import listing
+from taintwise.model.workloads import Workload
+from taintwise.scheduling.blockers import Blocker, Filter
+from taintwise.scheduling.near_misses import near_miss
+from taintwise.scheduling.node_index import NodeSet
+from taintwise.scheduling.pool_filters import Answer
+
+_MOST_REASONS = 4
+_FIELDS = {Filter.NODE_NAME: "nodeName", Filter.SPREAD: "topologySpreadConstraints", Filter.VOLUMES: "volumes"}
+_Reasons = dict[Blocker, tuple[NodeSet, list[str]]]  # the nodes and declared pools where each holds
+
+
+def _find(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
+    # An agent goes only where it is wanted; agent-gap speaks for it.
+    if workload.is_agent or not workload.makes_pods or not workload.replicas:
+        return
+    admitted = view.creation.admit(workload)
+    is_sure = view.cluster.is_complete and admitted.template.shape.scheduler_name == DEFAULT_SCHEDULER
+    severity = Severity.ERROR if is_sure else Severity.WARNING
+    if admitted.refusal:
+        message = f"The API server refuses its pods: {admitted.refusal}."
+        yield Flaw(Severity.ERROR, workload.place(), message, "Remove one side of the conflict.")
+        return
+    placement = view.placement(admitted.template)
+    if not placement.nodes and not placement.pools_answering(Answer.YES, Answer.UNKNOWN):
+        yield _nowhere(view, workload, _nearest_reasons(view, placement), severity)
+    elif shortfall := replica_shortfall(view, placement, workload.replicas):
+        yield _too_few(view, workload, shortfall, severity)
+
+
+def _nearest_reasons(view: ClusterView, placement: Placement) -> _Reasons:
+    """The blockers where it asks to run. Only if there is no such place, those that make it so."""
+    assessment = placement.assessment
+    picky = (Filter.NODE_NAME, Filter.NODE_AFFINITY)
+    nodes = assessment.feasible_but_for(*(each for each in Filter if each not in picky))
+    pools = {pool: verdict for pool, verdict in placement.pools.items() if verdict.is_selected}
+    wanted = set(Filter) - {Filter.POD_AFFINITY}
+    if not nodes and not pools:
+        nodes, pools, wanted = view.index.all, placement.pools, {*picky, Filter.VOLUMES, Filter.SPREAD}
+    masks: defaultdict[Blocker, NodeSet] = defaultdict(int)
+    names = defaultdict(list)
+    for blocker, refused in assessment.refusals:
+        masks[blocker] |= refused & nodes
+    for pool, verdict in pools.items():
+        for blocker in verdict.blockers:
+            names[blocker].append(pool.name)
+    found = [each for each in dict.fromkeys([*masks, *names]) if each.filter in wanted and (masks[each] or names[each])]
+    return {blocker: (masks[blocker], names[blocker]) for blocker in found}
+
+
+def _nowhere(view: ClusterView, workload: Workload, reasons: _Reasons, severity: Severity) -> Flaw:
+    parts = [f"{_clause(blocker)} ({where(view, *places)})" for blocker, places in reasons.items()]
+    if len(parts) > _MOST_REASONS:
+        parts[_MOST_REASONS - 1 :] = [f"and {len(parts) - _MOST_REASONS + 1} more reasons"]
+    opening = "No node or pool would take it" if view.cluster.is_complete else "No node or pool in the input takes it"
+    message = f"{opening}, so it stays Pending: {'; '.join(parts) or 'every pool has a size of zero'}."
+    place, hint, miss = _advice(view, workload, list(reasons))
+    nodes = 0
+    for refused, _ in reasons.values():
+        nodes |= refused
+    pools = {name for _, names in reasons.values() for name in names}
+    pools |= {name for name, members in view.nodes_by_pool.items() if members & nodes}
+    return Flaw(severity, place, f"{message} It {miss}." if miss else message, hint, nodes, tuple(sorted(pools)))
+
+
+def _clause(blocker: Blocker) -> str:
+    return f"it {blocker.detail}" if blocker.filter is Filter.TAINTS else blocker.detail
+
+
+def _advice(view: ClusterView, workload: Workload, blockers: list[Blocker]) -> tuple[Place, str, str]:
+    """The place to look at, what to do, and the near miss."""
+    taints = [blocker.taint for blocker in blockers if blocker.taint]
+    lasting = [taint for taint in taints if view.classes.of(taint) is TaintClass.LASTING]
+    for taint in lasting:
+        if miss := near_miss(workload.template.shape.tolerations, taint):
+            hint = with_fix(f"Change the entry to {miss.mended}", workload)
+            return workload.place("tolerations", miss.position, miss.field), hint, miss.text
+    if lasting:
+        hint = f"Leave a pool untainted, or tolerate the one that it belongs in, such as {Toleration.of(lasting[0])}."
+        return workload.place("tolerations"), "" if workload.managed_by else hint, ""
+    if taints:
+        hint = f"Do not tolerate {listing(taints, 'or')}: find out why the nodes still have it (taintwise explain)."
+        return workload.place("tolerations"), hint, ""
+    if not blockers:
+        return workload.place(), "Give a pool a size, or let it scale from zero.", ""
+    first = blockers[0]
+    field = ("nodeSelector" if first.subject else "affinity") if first.filter is Filter.NODE_AFFINITY else None
+    hint = "Ask for what some node has, or add a pool that has it."
+    return workload.place(field or _FIELDS.get(first.filter, "containers")), hint, ""
+
+
+def _too_few(view: ClusterView, workload: Workload, shortfall: Shortfall, severity: Severity) -> Flaw:
+    taints, there = listing(shortfall.taints, "or"), where(view, shortfall.nodes)
+    message = f"Only {shortfall.placed} of its {workload.replicas} replicas can be placed: "
+    if (constraint := shortfall.constraint) is not None:
+        message += f"its spread over {constraint.topology_key} counts {there}, which {taints} keeps it off."
+        place = workload.place("topologySpreadConstraints", constraint.position)
+        hint = with_fix("A toleration is the wrong remedy. Set nodeTaintsPolicy: Honor", workload)
+    else:
+        message += f"they must keep apart, and {taints} keeps them off {there}."
+        place = workload.place("affinity" if workload.template.shape.anti_affinity else "tolerations")
+        hint = "Add nodes that it may use, run fewer replicas, or make keeping apart a preference."
+    pools = tuple(name for name, members in view.nodes_by_pool.items() if members & shortfall.nodes)
+    return Flaw(severity, place, message, hint, shortfall.nodes, pools)
+
+
+RULE = Rule(
+    name="unschedulable",
+    severity="error; warning unless the nodes are complete",
+    summary="No node or pool would admit it even when empty, or taints keep some of its replicas from being placed.",
+    details="The nodes are complete when the input has Node objects or a cluster's definition, or the policy says "
+    "`cluster.complete`. By default a topology spread counts tainted nodes as domains that stay empty, which caps "
+    "every other domain. A lack of free room is not a finding: `explain` shows that.",
+    on_workload=_find,
+    needs_nodes=True,
+    for_managed=True,
+)

@@ -1,0 +1,49 @@
+from collections.abc import Iterator
+
+from taintwise.analysis.rules.rule import Flaw, Rule, where
+from taintwise.analysis.view import ClusterView
+from taintwise.catalog.taints import TaintClass
+from taintwise.model.findings import Severity
+from taintwise.model.taints import Taint
+from taintwise.model.wording import listing, plural
+from taintwise.model.workloads import Workload
+from taintwise.scheduling.near_misses import near_miss
+from taintwise.scheduling.tolerations import untolerated
+
+
+def _find(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
+    # A pod that names its node, or a static one, comes back whatever NoSchedule taints the node has.
+    if workload.template.shape.node_name or (workload.is_agent and not workload.makes_pods):
+        return
+    pods, nodes, taints = [], [], dict[Taint, None]()
+    for pod in workload.pods:
+        node = view.index.node(pod.node)
+        if node is None or not node.taints or pod.is_finished or pod.terminating or not (pod.phase or pod.owner):
+            continue
+        refusing = untolerated(pod.template.shape.tolerations, node.taints)
+        if refusing := [each for each in refusing if view.classes.of(each) in (TaintClass.LASTING, TaintClass.PROBLEM)]:
+            pods.append(pod.key)
+            nodes.append(node)
+            taints |= dict.fromkeys(refusing)
+    if pods:
+        members = view.index.named(*(node.name for node in nodes))
+        message = (
+            f"It has {plural(len(pods), 'pod')} on {where(view, members)} without tolerating {listing(taints)}, "
+            "so a replacement could not go there."
+        )
+        if miss := near_miss(workload.template.shape.tolerations, next(iter(taints))):
+            message += f" It {miss.text}."
+        hint = "Move the pods (the policy's evict does that safely), or tolerate the taint if they belong there."
+        pools = tuple(sorted({node.pool for node in nodes}))
+        yield Flaw(Severity.WARNING, workload.place("tolerations"), message, hint, members, pools, tuple(pods))
+
+
+RULE = Rule(
+    name="violates-taint",
+    severity="warning",
+    summary="A running pod's node would refuse it now, so it would not come back.",
+    details="A NoSchedule taint does not move the pods that are already there. Cordon, health, startup and "
+    "disruption taints do not count.",
+    on_workload=_find,
+    needs_nodes=True,
+)

@@ -1,0 +1,53 @@
+"""`snapshot`: a cluster's scheduling facts, fit to keep or to attach to a bug report."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from taintwise.inputs.discovery import discover
+from taintwise.inputs.files import read_buffer
+from taintwise.inputs.formats.documents import Document, dig
+from taintwise.inputs.formats.streams import documents_in
+from taintwise.inputs.snapshots import assumption_item, scheduling_facts
+from taintwise.model.errors import InputError
+from taintwise.model.findings import Assumption
+
+
+class Snapshot(Struct, frozen=True):
+    items: list[dict[str, Any]]
+    assumptions: list[Assumption]
+
+
+def snapshot(
+    paths: Sequence[str] = (),
+    *,
+    kubeconfig: str | None = None,
+    context: str | None = None,
+    namespace: str | None = None,
+    progress: Callable[[str, int, int | None], None] | None = None,
+) -> Snapshot:
+    """Of the kubeconfig's cluster, or of dumps. With `namespace`, other namespaces' objects are left out."""
+    items: list[dict[str, Any]] = []
+    assumptions: list[Assumption] = []
+
+    def take(document: Document) -> None:
+        facts = scheduling_facts(document)
+        if facts and (namespace is None or dig(facts, "metadata", "namespace") in (None, namespace)):
+            items.append(facts)
+
+    for source in discover(paths):
+        for document in documents_in(read_buffer(source.path), source.path):
+            take(document)
+    if not paths:
+        from taintwise.inputs.live import read_live
+        from taintwise.kube.kubeconfig import load_target
+
+        assumptions += read_live(load_target(kubeconfig, context), take, namespace, progress)
+    if not items:
+        raise InputError("nothing to keep: the input has no workloads or nodes")
+    if namespace:
+        message = f"The snapshot has only namespace {namespace}, so nodes seem to have more room than they do."
+        assumptions.append(Assumption("hidden-kind", message))
+    items.sort(key=lambda item: (item["kind"], *(dig(item, "metadata", key) or "" for key in ("namespace", "name"))))
+    return Snapshot([*items, *map(assumption_item, assumptions)], assumptions)

@@ -1,0 +1,66 @@
+"""The entry point. A command is the function of its name in the module of its name."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+from io import TextIOWrapper
+from typing import Annotated
+
+import typer
+
+from taintwise import __version__
+from taintwise.cli.console import complain
+from taintwise.model.errors import TaintwiseError
+
+COMMANDS = ("check", "explain", "simulate", "fix", "diff", "matrix", "snapshot", "rules", "run")
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"taintwise {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Check, explain, simulate, fix and enforce Kubernetes taints and tolerations.
+
+    Exit codes: 0 fine; 1 a finding, a harmful outcome or a regression; 2 bad usage or input; 3 the cluster is
+    unreachable or refuses.
+    """
+
+
+def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name in commands:
+        app.command(name)(getattr(import_module(f"taintwise.cli.{name}"), name))
+    return app
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # Only the command that was asked for is imported: `check` runs in pre-commit, and must start at once.
+    chosen = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
+    if chosen != ("run",):
+        gc.disable()  # a short run makes millions of objects and almost no cycles
+    try:
+        build_app(chosen or COMMANDS)()
+    except TaintwiseError as error:
+        complain(error)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # else the flush at exit complains
+        sys.exit(_PIPE_CLOSED)

@@ -1,0 +1,78 @@
+"""The options that commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+from typer import Option
+
+from taintwise.api.loading import load
+from taintwise.cli.console import listing_progress
+from taintwise.model.cluster import Inventory
+
+Files = Annotated[
+    list[str] | None, Option("--filename", "-f", metavar="PATH", help="A file, a folder, or - for standard input.")
+]
+Kubeconfig = Annotated[str | None, Option("--kubeconfig", metavar="FILE", help="As for kubectl.")]
+Context = Annotated[str | None, Option("--context", metavar="NAME", help="As for kubectl.")]
+Namespace = Annotated[str | None, Option("--namespace", "-n", metavar="NAME", help="Only this one; by default, all.")]
+LabelSelector = Annotated[str | None, Option("--selector", "-l", metavar="LABELS", help="As for kubectl.")]
+Policies = Annotated[
+    list[str] | None, Option("--policy", metavar="FILE", help="A Policy; by default taintwise.yaml, if it exists.")
+]
+ClusterName = Annotated[
+    str, Option(metavar="NAME", help="Which cluster, if the inputs hold several.", show_default=False)
+]
+OutputFile = Annotated[str | None, Option(metavar="FILE", help="Write the report here and not to standard output.")]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Where a command's cluster comes from. See `taking_inputs`."""
+
+    files: Files = None
+    policy: Policies = None
+    cluster: Annotated[bool, Option("--cluster", help="Lay the files over the live cluster.")] = False
+    kubeconfig: Kubeconfig = None
+    context: Context = None
+    namespace: Namespace = None
+    exclude: Annotated[list[str] | None, Option(metavar="PATTERN", help="Leave out, as in .gitignore.")] = None
+    values: Annotated[list[str] | None, Option(metavar="FILE", help="Values for Helm charts.")] = None
+    set_values: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="As for helm.")] = None
+    var_file: Annotated[list[str] | None, Option(metavar="FILE", help="Variables for Terraform.")] = None
+
+    def load(self, *more_paths: str) -> Inventory:
+        with listing_progress() as progress:
+            return load(
+                *more_paths,
+                *(self.files or ()),
+                policy=self.policy or (),
+                cluster=self.cluster,
+                kubeconfig=self.kubeconfig,
+                context=self.context,
+                namespace=self.namespace,
+                exclude=self.exclude or (),
+                values=self.values or (),
+                set_values=self.set_values or (),
+                var_files=self.var_file or (),
+                progress=progress,
+            )
+
+
+def taking_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command all of `Inputs` as options, and pass them to it as its parameter `inputs`."""
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "inputs"]
+    shared = [
+        inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=each.default, annotation=each.type)
+        for each in fields(Inputs)
+    ]
+
+    @functools.wraps(command)
+    def wrapper(**options: Any) -> None:
+        command(inputs=Inputs(**{each.name: options.pop(each.name) for each in shared}), **options)
+
+    wrapper.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
+    return wrapper

@@ -1,0 +1,19 @@
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from taintwise.analysis.rules.registry import RULES, rule_named
+from taintwise.cli.console import emit, style_for
+from taintwise.reports.rule_reference import rules_json, rules_markdown, rules_text
+
+
+def rules(
+    rule: Annotated[str | None, Argument(metavar="[RULE]", help="Show this rule in full.")] = None,
+    output: Annotated[Literal["text", "json", "markdown"], Option("--output", "-o")] = "text",
+) -> None:
+    """Show the rule reference."""
+    chosen = RULES if rule is None else (rule_named(rule),)
+    if output == "text":
+        emit(rules_text(chosen, style_for()))
+    else:
+        emit(rules_json(chosen) if output == "json" else rules_markdown(chosen))

@@ -1,0 +1,26 @@
+from typing import Annotated, Literal
+
+from typer import Option
+
+from taintwise.api import snapshotting
+from taintwise.cli.console import complain, emit, listing_progress
+from taintwise.cli.options import Context, Files, Kubeconfig, Namespace, OutputFile
+from taintwise.reports.snapshot_list import snapshot_json, snapshot_yaml
+
+
+def snapshot(
+    files: Files = None,
+    output: Annotated[Literal["json", "yaml"], Option("--output", "-o")] = "json",
+    output_file: OutputFile = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    namespace: Namespace = None,
+) -> None:
+    """Write the cluster's scheduling facts as a List, with no images, environment or secrets."""
+    with listing_progress() as progress:
+        taken = snapshotting.snapshot(
+            files or (), kubeconfig=kubeconfig, context=context, namespace=namespace, progress=progress
+        )
+    for assumption in taken.assumptions:
+        complain(assumption.message)
+    emit((snapshot_json if output == "json" else snapshot_yaml)(taken.items, taken.assumptions), output_file)

@@ -1,0 +1,41 @@
+"""The type that kubectl gives to an unquoted YAML scalar. It is YAML 1.1 without dates and base 60."""
+
+import re
+from functools import lru_cache
+
+Scalar = str | int | float | bool | None
+
+_WORDS: dict[str, Scalar] = {
+    spelling: meaning
+    for meaning, words in ((True, "y yes on true"), (False, "n no off false"), (None, "null ~"))
+    for word in words.split()
+    for spelling in (word, word.capitalize(), word.upper())
+}
+_WORDS[""] = None
+_INTEGERS = (
+    (re.compile(r"[-+]?0[0-7]{1,22}"), 8),
+    (re.compile(r"[-+]?(?:0|[1-9][0-9]{0,19}|0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]{1,22}|0[bB][01]{1,64})"), 0),
+)
+_FLOAT = re.compile(r"[-+]?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]++)?")
+_NUMBER_STARTS = frozenset("+-.0123456789")
+
+
+def plain_scalar(text: str) -> Scalar:
+    return _number(text) if text[:1] in _NUMBER_STARTS else _WORDS.get(text, text)
+
+
+@lru_cache(maxsize=4096)
+def _number(text: str) -> str | int | float:
+    digits = text if text.startswith(".") else text.replace("_", "")
+    for pattern, base in _INTEGERS:
+        if pattern.fullmatch(digits):
+            return int(digits, base)
+    if not _FLOAT.fullmatch(digits) or abs(number := float(digits)) == float("inf"):
+        return text
+    # kubectl sends JSON, in which 300.0 is written 300.
+    return int(number) if number.is_integer() and abs(number) < 1e21 else number
+
+
+def as_text(scalar: object) -> str:
+    """A scalar as JSON spells it, which is what a mapping key becomes."""
+    return str(scalar).lower() if isinstance(scalar, bool) else "null" if scalar is None else str(scalar)

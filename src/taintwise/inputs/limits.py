@@ -1,0 +1,7 @@
+"""The most that the readers accept. Each is far above what the largest cluster gives."""
+
+MAX_JSON_BYTES = 8 * 2**30  # read in place, one object at a time
+MAX_TEXT_BYTES = 2**30  # YAML, `describe` output and UTF-16, which are held in memory
+MAX_OBJECT_BYTES = 64 * 2**20  # one JSON object in a List; etcd stores at most 1.5 MiB
+MAX_DEPTH = 200
+MAX_ALIASED_VALUES = 1_000_000  # that aliases may add to one YAML document

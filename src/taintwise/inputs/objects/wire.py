@@ -1,0 +1,277 @@
+"""The fields of Kubernetes objects that taintwise reads. Everything else is skipped undecoded.
+
+A snapshot is these same types written out again, so it holds all that matters and nothing more.
+"""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+Quantities = dict[str, str | int | float]
+
+
+class Wire(Struct, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class Present(Wire):
+    """A mapping whose content does not matter."""
+
+
+class OwnerReference(Wire):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Metadata(Wire):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: str = ""
+    deletion_timestamp: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, Any] = {}
+    owner_references: list[OwnerReference] = []
+
+
+class Object(Wire):
+    metadata: Metadata = field(default_factory=Metadata)
+
+
+class Expression(Wire):
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class LabelSelector(Wire):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Expression, ...] = ()
+
+
+class NodeSelectorTerm(Wire):
+    match_expressions: tuple[Expression, ...] = ()
+    match_fields: tuple[Expression, ...] = ()
+
+
+class NodeSelector(Wire):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+
+class NodeAffinity(Wire):
+    required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class PodAffinityTerm(Wire):
+    topology_key: str = ""
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class PodAffinity(Wire):
+    required: tuple[PodAffinityTerm, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
+
+
+class Affinity(Wire):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class Spread(Wire):
+    max_skew: int = 1
+    topology_key: str = ""
+    when_unsatisfiable: str = ""
+    label_selector: LabelSelector | None = None
+    min_domains: int = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+    match_label_keys: tuple[str, ...] = ()
+
+
+class Resources(Wire):
+    requests: Quantities = {}
+    limits: Quantities = {}
+
+
+class Port(Wire):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Wire):
+    resources: Resources | None = None
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+
+class ClaimSource(Wire):
+    claim_name: str = ""
+
+
+class Volume(Wire):
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Present | None = None
+    empty_dir: Present | None = None
+    host_path: Present | None = None
+
+
+class PodSpec(Wire):
+    tolerations: Any = None  # read by hand, since a wrong type here is a finding and not bad input
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    topology_spread_constraints: tuple[Spread, ...] = ()
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: Quantities = {}
+    volumes: tuple[Volume, ...] = ()
+    host_network: bool = False
+    priority_class_name: str = ""
+    priority: int | None = None
+    runtime_class_name: str = ""
+    scheduler_name: str = ""
+    scheduling_gates: tuple[Present, ...] = ()
+    resource_claims: tuple[Present, ...] = ()
+    termination_grace_period_seconds: int = 30
+
+
+class Condition(Wire):
+    type: str = ""
+    status: str = ""
+    last_transition_time: str = ""
+
+
+class Running(Wire):
+    started_at: str = ""
+
+
+class ContainerState(Wire):
+    running: Running | None = None
+
+
+class ContainerStatus(Wire):
+    container_id: str = field(default="", name="containerID")
+    state: ContainerState | None = None
+
+
+class PodStatus(Wire):
+    phase: str = ""
+    start_time: str = ""
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class PodTemplate(Object):
+    spec: PodSpec = field(default_factory=PodSpec)
+
+
+class Pod(PodTemplate):
+    status: PodStatus = field(default_factory=PodStatus)
+
+
+class OwnerSpec(Wire):
+    replicas: int = 1
+    parallelism: int = 1
+    suspend: bool = False
+    selector: Any = None
+    pod_replacement_policy: str = ""
+    pod_failure_policy: Present | None = None
+    template: PodTemplate | None = None
+    job_template: "JobTemplate | None" = None
+
+
+class JobTemplate(Wire):
+    spec: OwnerSpec | None = None
+
+
+class OwnerStatus(Wire):
+    conditions: tuple[Condition, ...] = ()
+
+
+class Owner(Object):
+    """Any built-in kind that makes pods from a template."""
+
+    spec: OwnerSpec = field(default_factory=OwnerSpec)
+    status: OwnerStatus = field(default_factory=OwnerStatus)
+
+
+class NodeSpec(Wire):
+    taints: Any = None
+    unschedulable: bool = False
+
+
+class NodeInfo(Wire):
+    boot_id: str = field(default="", name="bootID")
+
+
+class NodeStatus(Wire):
+    allocatable: Quantities = {}
+    capacity: Quantities = {}
+    conditions: tuple[Condition, ...] = ()
+    node_info: NodeInfo = field(default_factory=NodeInfo)
+
+
+class Node(Object):
+    spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatus = field(default_factory=NodeStatus)
+
+
+class BudgetSpec(Wire):
+    selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+    unhealthy_pod_eviction_policy: str = ""
+
+
+class Budget(Object):
+    spec: BudgetSpec = field(default_factory=BudgetSpec)
+
+
+class RuntimeScheduling(Wire):
+    node_selector: dict[str, str] = {}
+    tolerations: Any = None
+
+
+class Overhead(Wire):
+    pod_fixed: Quantities = {}
+
+
+class RuntimeClass(Object):
+    scheduling: RuntimeScheduling = field(default_factory=RuntimeScheduling)
+    overhead: Overhead = field(default_factory=Overhead)
+
+
+class PriorityClass(Object):
+    value: int = 0
+
+
+class ClaimSpec(Wire):
+    volume_name: str = ""
+
+
+class Claim(Object):
+    spec: ClaimSpec = field(default_factory=ClaimSpec)
+
+
+class VolumeAffinity(Wire):
+    required: NodeSelector | None = None
+
+
+class VolumeSpec(Wire):
+    node_affinity: VolumeAffinity = field(default_factory=VolumeAffinity)
+
+
+class PersistentVolume(Object):
+    spec: VolumeSpec = field(default_factory=VolumeSpec)

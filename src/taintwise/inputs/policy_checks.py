@@ -1,0 +1,41 @@
+"""What makes a Policy wrong in any cluster, beyond the types of its fields."""
+
+from collections.abc import Iterator
+
+from taintwise.model.origins import FieldPath
+from taintwise.model.policy import Policy
+from taintwise.model.taints import NO_SCHEDULE, Taint
+from taintwise.scheduling.validation import taint_problems, toleration_problems
+
+Problems = Iterator[tuple[FieldPath, str]]
+
+
+def policy_problems(policy: Policy) -> Problems:
+    for position, gate in enumerate(policy.gates):
+        yield from _bad_taint(gate.taint, ("gates", position, "taint"))
+    for position, problem in enumerate(policy.problems):
+        yield from _bad_taint(problem.taint, ("problems", position, "taint"))
+    for section, entries in (("gates", policy.gates), ("problems", policy.problems), ("clusters", policy.clusters)):
+        names = [entry.name for entry in entries]
+        for position, name in enumerate(names):
+            if name in names[:position]:
+                yield (section, position, "name"), f"two entries are named {name}"
+    for position, restriction in enumerate(policy.restrict):
+        pattern = restriction.taint
+        yield from _bad_taint(
+            Taint(pattern.key, pattern.value, pattern.effect or NO_SCHEDULE), ("restrict", position, "taint")
+        )
+    yield from _bad_tolerations(policy)
+
+
+def _bad_taint(taint: Taint, path: FieldPath) -> Problems:
+    for _, invalid in taint_problems([taint]):
+        yield (*path, invalid.field), f"{invalid.problem}. {invalid.hint}"
+
+
+def _bad_tolerations(policy: Policy) -> Problems:
+    comparisons = policy.cluster.feature_gates.taint_toleration_comparison_operators
+    for position, entry in enumerate(policy.inject):
+        for at, toleration in enumerate(entry.tolerations):
+            for invalid in toleration_problems(toleration, comparisons):
+                yield ("inject", position, "tolerations", at, invalid.field), f"{invalid.problem}. {invalid.hint}"

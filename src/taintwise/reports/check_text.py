@@ -1,0 +1,48 @@
+"""Findings as a compiler prints errors: where, what will happen, what to do."""
+
+from collections.abc import Iterator
+
+from taintwise.model.findings import CheckResult, Finding, Severity
+from taintwise.model.wording import listing, plural
+from taintwise.reports.terminal import PLAIN, Style, assumption_lines
+
+_LOOKS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
+_LONGEST_EXCERPT = 110
+
+
+def check_text(result: CheckResult, style: Style = PLAIN) -> str:
+    blocks = ["\n".join(_finding_lines(finding, style)) for finding in result.findings]
+    blocks += ["\n".join(assumption_lines(result.assumptions, style)), style.paint(summary(result), "bold")]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _finding_lines(finding: Finding, style: Style) -> Iterator[str]:
+    label = style.paint(f"{finding.severity}[{finding.rule}]", _LOOKS[finding.severity])
+    clusters = f" in {listing(finding.clusters)}" if finding.clusters else ""
+    yield f"{label} {style.paint(object_title(finding) + clusters, 'bold')}"
+    location = finding.location
+    if location.file:
+        line = f":{location.line}" if location.line else ""
+        yield f"  {style.paint('-->', 'blue')} {style.paint(location.file + line)}"
+    if location.text:
+        cut = "..." * (len(location.text) > _LONGEST_EXCERPT)
+        yield f"   {style.paint('|', 'blue')} {style.paint(location.text[:_LONGEST_EXCERPT] + cut)}"
+    yield style.wrap(finding.message, "   = ")
+    if finding.pods and finding.object.kind != "Pod":
+        yield style.wrap(f"Pods: {listing(pod.partition('/')[2] for pod in finding.pods)}", "   = ")
+    if finding.hint:
+        yield style.wrap(finding.hint, "   = ")
+
+
+def object_title(finding: Finding) -> str:
+    return str(finding.object).replace("/", " ", 1)
+
+
+def summary(result: CheckResult) -> str:
+    found = [plural(count, severity) for severity in Severity if (count := result.count(severity))]
+    read = ((result.workloads, "workload"), (result.nodes, "node"), (result.pools, "pool"))
+    subjects = listing(plural(count, noun) for count, noun in read if count)
+    asides = [f"{result.waived:,} waived"] * bool(result.waived)
+    asides += [f"{plural(result.passed_over, 'file')} passed over"] * bool(result.passed_over)
+    text = f"{listing(found) or 'No findings'} in {subjects or 'what could be read'}"
+    return f"{text} ({', '.join(asides)})." if asides else f"{text}."
