@@ -28,6 +28,19 @@ class Action(Struct, frozen=True, kw_only=True):
     alarm: str = ""  # for a skip that needs a person: the reason of its Warning Event, such as GateStuck
     dry_run: bool = False
 
+    def fields(self) -> dict[str, str | bool | None]:
+        """As logs and JSON reports spell it."""
+        return {
+            "action": self.verb.value,
+            "node": self.node or None,
+            "pod": self.pod or None,
+            "rule": self.rule,
+            "reason": self.reason,
+            "taint": str(self.taint) if self.taint else None,
+            "alarm": self.alarm or None,
+            "dryRun": self.dry_run,
+        }
+
 
 class Notes:
     """What one look at a node finds besides its writes: the skips, and when to look again."""

@@ -43,9 +43,14 @@ class GateGuard:
     """Make a new one when the policy, a DaemonSet or our own pods change. Of `cluster`, only settings are read."""
 
     def __init__(
-        self, cluster: Cluster, daemon_sets: Mapping[str, Workload], own_tolerations: Collection[Tolerations] = ()
+        self,
+        cluster: Cluster,
+        daemon_sets: Mapping[str, Workload],
+        own_tolerations: Collection[Tolerations] = (),
+        *,
+        with_dry_run: bool = False,
     ) -> None:
-        self.gates = cluster.policy.gates
+        self.gates = [gate for gate in cluster.policy.gates if with_dry_run or not gate.dry_run]
         creation = PodCreation(cluster)
         names = {name for gate in self.gates for name in gate.daemon_sets if name in daemon_sets}
         self._agents = {name: creation.admit(daemon_sets[name]).template.shape for name in names}

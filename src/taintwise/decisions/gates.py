@@ -23,6 +23,7 @@ class GateStep(Struct, frozen=True):
     reason: str = ""
     adopted: tuple[Taint, ...] = ()  # on the node already, and ours from now on
     steady: Steady | None = None
+    is_frozen: bool = False
 
 
 class Gatekeeper:
@@ -44,7 +45,7 @@ class Gatekeeper:
         if missing := self._guard.missing(gate):
             reason = f"the gate is frozen: DaemonSet {missing[0]} does not exist"
             self._notes.skip(gate_rule(gate.name), reason, alarm="GateFrozen")
-            return GateStep(old, reason)
+            return GateStep(old, reason, is_frozen=True)
         present = self._present(gate, old)
         if not _has_business(gate, self._agents[gate]):
             return self._stand_aside(gate, old, present)
@@ -80,9 +81,9 @@ class Gatekeeper:
         evicts = any(taint.effect == NO_EXECUTE for taint in present)
         if old is None:
             is_old = node.created is None or self._now - node.created > NEW_FOR
-            return GateRecord(boot_id=node.boot_id, served=is_old and not evicts)
+            return GateRecord(boot_id=node.boot_id, served=is_old and not evicts, registered=bool(present))
         if old.boot_id and node.boot_id and old.boot_id != node.boot_id:
-            return GateRecord(boot_id=node.boot_id, containers=old.containers, stale=old.containers)
+            return replace(old, boot_id=node.boot_id, served=False, shut_since=None, stale=old.containers)
         # Long without its taint, whoever took it off, the node may be full of pods.
         was_let_in = not present and old.shut_since is not None and self._now - old.shut_since > NEW_FOR
         return replace(old, boot_id=old.boot_id or node.boot_id, served=old.served or was_let_in)
@@ -138,17 +139,20 @@ class Registration(Struct, frozen=True):
 
 def at_registration(guard: GateGuard, node: Node, now: float) -> Registration:
     """What a Node that is being created should carry. Rules under `dryRun`, and frozen gates, add nothing."""
-    agents = {gate: names for gate, names in guard.agents_by_gate(node).items() if not gate.dry_run}
+    agents = guard.agents_by_gate(node)
     added: list[Taint] = []
     records = {}
     for gate, names in agents.items():
         if guard.missing(gate) or not _has_business(gate, names):
             continue
+        registered = any(taint.key == gate.taint.key for taint in node.taints)
         taints = [taint for taint in (*node.taints, *added) if taint.key == gate.taint.key]
         if not taints:
             forms = (gate.taint, softened(gate.taint))
             taints = [taint for taint in forms if not guard.objection(gate, taint, agents)][:1]
             added += taints
         if taints:
-            records[gate.name] = GateRecord(boot_id=node.boot_id, shut_since=now, taints=tuple(taints))
+            records[gate.name] = GateRecord(
+                boot_id=node.boot_id, shut_since=now, taints=tuple(taints), registered=registered
+            )
     return Registration(tuple(added), replace(BLANK, gates=records))

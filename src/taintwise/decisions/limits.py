@@ -6,8 +6,11 @@ a decision and the moment when its write is seen.
 
 from collections import Counter
 
+from taintwise.catalog.providers import pool_from_labels
 from taintwise.decisions.actions import Notes
-from taintwise.decisions.node_record import Record
+from taintwise.decisions.node_record import Record, record_of
+from taintwise.decisions.taint_classes import TaintClasses, is_listed
+from taintwise.model.nodes import Node
 from taintwise.model.policy import Policy
 from taintwise.model.policy_nodes import Limits
 from taintwise.model.units import Share
@@ -19,6 +22,15 @@ ROOM_IN_LIMITS = "limits"  # what a refused node waits on
 
 def _cap(share: Share, total: int) -> int:
     return max(1, share.rounded_down(total))
+
+
+def pool_of(node: Node, policy: Policy, classes: TaintClasses) -> str:
+    """Where taints stand in for a pool's name, those that we write or evict for must not move a node to another."""
+    if named := pool_from_labels(node.labels):
+        return named
+    passing = (*(policy.evict.taints if policy.evict else ()), *(taint.pair for taint in record_of(node).owners))
+    lasting = (taint for taint in classes.lasting(node.taints) if taint.is_hard and not is_listed(taint, passing))
+    return ",".join(sorted({taint.pair for taint in lasting})) or "untainted"
 
 
 class Ledger:
@@ -36,7 +48,9 @@ class Ledger:
     def counts(self, node: str) -> bool:
         return node in self._recorded or node in self._claimed
 
-    def observe(self, node: str, pool: str, record: Record) -> None:
+    def observe(self, node: str, pool: str, record: Record) -> bool:
+        """Returns whether the node is new to its pool."""
+        is_new = self._pools.get(node) != pool
         if node in self._pools:
             self._sizes[self._pools[node]] -= 1
         self._pools[node] = pool
@@ -45,6 +59,7 @@ class Ledger:
         own = {} if record.disrupted_at is None else {node: record.disrupted_at}
         for name, moment in (*record.departed.items(), *own.items()):
             self._started[name] = max(moment, self._started.get(name, moment))
+        return is_new
 
     def forget(self, node: str) -> None:
         """The node is gone. It still counts against the hourly limit."""

@@ -29,6 +29,7 @@ class _Stored(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
 class GateRecord(_Stored, frozen=True, kw_only=True):
     boot_id: str = ""
     served: bool = False  # the gate has been open in this boot
+    registered: bool = False  # the node came with the taint, so its pool writes it
     shut_since: float | None = None
     taints: tuple[Taint, ...] = ()
     containers: tuple[str, ...] = ()  # the agents' container IDs when last seen

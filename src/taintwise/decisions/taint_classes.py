@@ -9,6 +9,11 @@ from taintwise.model.pools import Pool
 from taintwise.model.taints import Taint
 
 
+def is_listed(taint: Taint, names: Iterable[str]) -> bool:
+    """Whether one of the names, each a `key` or a `key=value`, means this taint."""
+    return any(name in (taint.key, taint.pair) for name in names)
+
+
 class TaintClasses:
     def __init__(self, policy: Policy, pools: Iterable[Pool] = ()) -> None:
         self._startup_patterns = policy.cluster.startup_taints

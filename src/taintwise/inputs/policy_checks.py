@@ -25,6 +25,10 @@ def policy_problems(policy: Policy) -> Problems:
         yield from _bad_taint(
             Taint(pattern.key, pattern.value, pattern.effect or NO_SCHEDULE), ("restrict", position, "taint")
         )
+    if policy.evict and policy.evict.taints and policy.evict.profiles:
+        yield ("evict",), "`taints` cannot be joined with a descheduler policy's profiles, which turn the limits off"
+    elif policy.evict and not (policy.evict.taints or policy.evict.profiles):
+        yield ("evict",), "needs taints"
     yield from _bad_tolerations(policy)
 
 

@@ -108,7 +108,7 @@ class Caps(Section, frozen=True, kw_only=True):
 class Evict(NodeRule, frozen=True, kw_only=True):
     """Moves pods that do not tolerate these NoSchedule taints."""
 
-    taints: tuple[str, ...]
+    taints: tuple[str, ...] = ()
     require_fit: bool = True
     max_per_owner: Annotated[int, Meta(ge=1)] | None = 1
     spare: tuple[Spared, ...] = DEFAULT_SPARED

@@ -58,6 +58,7 @@ class Pod(Struct, frozen=True, gc=False, kw_only=True):
     terminating: bool = False
     is_static: bool = False
     created: float | None = None
+    started: float | None = None  # when its kubelet took it
     annotations: Labels = EMPTY  # only those that taintwise reads
     containers: tuple[Container, ...] = ()  # kept for DaemonSet pods only
 

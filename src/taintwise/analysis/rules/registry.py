@@ -7,6 +7,7 @@ from taintwise.analysis.rules import (
     forbidden_toleration,
     ignores_cordon,
     implicit_eviction_timeout,
+    invalid_policy,
     lands_on_unhealthy_node,
     never_fails_over,
     not_pinned,
@@ -34,6 +35,7 @@ RULES = (
     blocks_bootstrap.RULE,
     not_pinned.RULE,
     forbidden_toleration.RULE,
+    invalid_policy.RULE,
 )
 
 

@@ -1,0 +1,144 @@
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from typer import Option
+
+from taintwise.cli.console import complain, emit, style_for
+from taintwise.cli.options import ClusterName, Context, Files, Inputs, Kubeconfig, Policies
+from taintwise.controller.options import Leadership, Options
+from taintwise.decisions.actions import Action
+from taintwise.inputs.policies import DEFAULT_POLICY_FILE, load_policy, policy_manifest
+from taintwise.model.cluster import Cluster
+from taintwise.model.errors import ClusterError, InputError
+from taintwise.model.policy import Policy
+from taintwise.model.units import Duration
+from taintwise.reports.actions import actions_json, actions_text
+from taintwise.reports.json_document import to_json
+
+Output = Literal["text", "json"]
+_NO_POLICY = f"there is no policy: give --policy FILE, or write {DEFAULT_POLICY_FILE}"
+
+
+def run(
+    policy: Policies = None,
+    once: Annotated[bool, Option("--once", help="Make one pass, print its actions, and exit.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Write nothing at all.")] = False,
+    cleanup: Annotated[bool, Option("--cleanup", help="Remove all our taints, cordons and records, and exit.")] = False,
+    print_policy: Annotated[bool, Option("--print-policy", help="Show the policy as loaded, and exit.")] = False,
+    files: Files = None,
+    cluster_name: ClusterName = "",
+    output: Annotated[Output, Option("--output", "-o")] = "text",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    kube_api_qps: Annotated[float, Option(metavar="N", help="Requests a second; 0 for no limit.")] = 50,
+    kube_api_burst: Annotated[int, Option(metavar="N", min=1, help="Requests that may go at once.")] = 100,
+    watch_timeout: Annotated[str, Option(metavar="TIME", help="A watch silent for a third longer is dead.")] = "45s",
+    listen: Annotated[str | None, Option(metavar="HOST:PORT", help="Serve /metrics, /healthz and /readyz.")] = None,
+    log_level: Annotated[Literal["info", "warning", "error"], Option()] = "info",
+    own_namespace: Annotated[
+        str, Option(metavar="NAME", envvar="POD_NAMESPACE", help="Where our own pods run.", show_default=False)
+    ] = "",
+    leader_elect: Annotated[bool, Option("--leader-elect", help="Write only while holding a Lease.")] = False,
+    leader_elect_name: Annotated[str, Option(metavar="NAME", help="Of the Lease.")] = "taintwise",
+    leader_elect_namespace: Annotated[
+        str, Option(metavar="NAME", help="By default our own, else the context's.", show_default=False)
+    ] = "",
+    leader_elect_lease_duration: Annotated[str, Option(metavar="TIME")] = "15s",
+    leader_elect_renew_deadline: Annotated[str, Option(metavar="TIME")] = "10s",
+    leader_elect_retry_period: Annotated[str, Option(metavar="TIME")] = "2s",
+) -> None:
+    """Enforce the policy in a cluster: readiness gates, node problems, evictions and injected tolerations.
+
+    --policy also takes a descheduler policy or a nidhogg config. With --once --dry-run -f DUMP no cluster is needed.
+    """
+    policy_files = tuple(policy or ([DEFAULT_POLICY_FILE] if Path(DEFAULT_POLICY_FILE).is_file() else ()))
+    if not (policy_files or cleanup or (files and not print_policy)):
+        raise InputError(_NO_POLICY)
+    if print_policy:
+        return _print_policy(_policy(policy_files), output)
+    if files and not (cleanup or (once and dry_run)):
+        raise InputError("files cannot be acted on: -f needs --once --dry-run")
+    if listen and (once or cleanup):
+        complain("warning: --listen is not served during a single pass")
+    times = (leader_elect_lease_duration, leader_elect_renew_deadline, leader_elect_retry_period)
+    options = Options(
+        policy_files=policy_files,
+        kubeconfig=kubeconfig,
+        context=context,
+        dry_run=dry_run,
+        qps=kube_api_qps,
+        burst=kube_api_burst,
+        watch_timeout=max(round(Duration.parse(watch_timeout)), 1),
+        own_namespace=own_namespace,
+        listen=_address(listen) if listen else None,
+        leadership=_leadership(leader_elect_name, leader_elect_namespace, *times) if leader_elect else None,
+    )
+    if once or cleanup:
+        read = Inputs(files=files, policy=policy).load().single(cluster_name) if files else None
+        return _one_pass(options, read, output, cleanup=cleanup)
+    # Imported here, and below, so that a dry run on files loads no HTTP stack.
+    from taintwise.controller import logs, process
+
+    logs.configure_logs(log_level)
+    return process.run_forever(options)
+
+
+def _one_pass(options: Options, read: Cluster | None, output: Output, *, cleanup: bool) -> None:
+    failure = None
+    if read and options.dry_run and (read.nodes or not cleanup):
+        from taintwise.controller.offline import rehearse
+
+        if not read.nodes:
+            raise InputError("the input has no Node, so there is nothing to act on")
+        _policy(options.policy_files)  # for its warnings
+        if read.policy == Policy() and not (options.policy_files or cleanup):
+            raise InputError(_NO_POLICY)
+        actions = rehearse(read, time.time(), cleanup=cleanup)
+    else:
+        actions, failure = _live_pass(options, read, cleanup=cleanup)
+    assumed = read.assumptions if read else ()
+    emit(actions_json(actions, assumed) if output == "json" else actions_text(actions, assumed, style_for()))
+    if failure:
+        raise failure
+
+
+def _live_pass(options: Options, read: Cluster | None, *, cleanup: bool) -> tuple[list[Action], ClusterError | None]:
+    from taintwise.controller import logs, process
+
+    logs.configure_logs("critical")  # the report and the exit say it all
+    declared = read or Cluster(policy=_policy(options.policy_files))
+    return process.clean_up(options, declared) if cleanup else process.run_once(options, declared.policy)
+
+
+def _policy(files: tuple[str, ...]) -> Policy:
+    loaded = load_policy(files)
+    for warning in loaded.warnings:
+        complain(f"warning: {warning}")
+    return loaded.policy
+
+
+def _print_policy(policy: Policy, output: Output) -> None:
+    import yaml
+
+    manifest = policy_manifest(policy)
+    emit(
+        to_json(manifest)
+        if output == "json"
+        else yaml.safe_dump(msgspec.json.decode(to_json(manifest)), sort_keys=False)
+    )
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) < 65536):
+        raise InputError(f"--listen {text}: write HOST:PORT, such as 127.0.0.1:8080, or :8080 for every address")
+    return host.strip("[]"), int(port)
+
+
+def _leadership(name: str, namespace: str, duration: str, renew_deadline: str, retry_period: str) -> Leadership:
+    lease, renew, retry = int(Duration.parse(duration)), Duration.parse(renew_deadline), Duration.parse(retry_period)
+    if not name or not 0 < retry < renew < lease:
+        raise InputError("the Lease needs a name, and 0 < retry period < renew deadline < lease duration")
+    return Leadership(name=name, namespace=namespace, duration=lease, renew_deadline=renew, retry_period=retry)

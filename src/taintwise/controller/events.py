@@ -1,0 +1,88 @@
+"""Kubernetes Events. They give way to real writes, and those that pile up for one object are merged."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from taintwise.controller.logs import log
+from taintwise.decisions.actions import Action, Verb
+from taintwise.decisions.live_cluster import LiveCluster
+from taintwise.kube.client import Client
+from taintwise.kube.resources import Resource
+from taintwise.model.errors import ClusterError
+
+EVENTS = Resource("", "v1", "events", "Event", namespaced=True)
+_REASONS = {
+    Verb.TAINT: "Tainted",
+    Verb.UNTAINT: "Untainted",
+    Verb.CORDON: "Cordoned",
+    Verb.UNCORDON: "Uncordoned",
+    Verb.EVICT: "Evicted",
+    Verb.TOLERATE: "TolerationsAdded",
+}
+_MOST_WAITING = 1000
+_LONGEST_MESSAGE = 1024
+_LONGEST_WAIT = 1.0
+
+
+class _Topic(NamedTuple):
+    node: str
+    pod: str  # only if there is no node
+    reason: str
+    is_warning: bool
+
+
+class Events:
+    def __init__(self, client: Client, cluster: LiveCluster) -> None:
+        self._client = client
+        self._cluster = cluster
+        self._waiting: dict[_Topic, list[str]] = {}
+        self._added = asyncio.Event()
+
+    def add(self, action: Action) -> None:
+        reason = action.alarm or _REASONS.get(action.verb)
+        if reason and len(self._waiting) < _MOST_WAITING:
+            topic = _Topic(action.node, "" if action.node else action.pod, reason, bool(action.alarm))
+            subject = action.pod if action.node and action.pod else action.taint
+            text = f"{action.rule}: {subject}: {action.reason}" if subject else f"{action.rule}: {action.reason}"
+            messages = self._waiting.setdefault(topic, [])
+            if sum(map(len, messages)) < _LONGEST_MESSAGE:
+                messages.append(text)
+            self._added.set()
+
+    async def run(self, is_busy: Callable[[], bool]) -> None:
+        while await self._added.wait():
+            deadline = time.monotonic() + _LONGEST_WAIT
+            while is_busy() and time.monotonic() < deadline:
+                await asyncio.sleep(0.05)
+            await self._send_next()
+            if not self._waiting:
+                self._added.clear()
+
+    async def flush(self) -> None:
+        await asyncio.gather(*(self._send_next() for _ in range(len(self._waiting))))
+
+    async def _send_next(self) -> None:
+        topic = next(iter(self._waiting))
+        message = "; ".join(self._waiting.pop(topic))[:_LONGEST_MESSAGE]
+        namespace, _, name = topic.pod.rpartition("/")
+        found = self._cluster.nodes.get(topic.node) or self._cluster.pods.get(topic.pod)
+        subject = {"kind": "Node", "name": topic.node} if topic.node else {"kind": "Pod", "name": name}
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        event = {
+            "metadata": {"generateName": "taintwise-"},
+            "involvedObject": {"apiVersion": "v1", "namespace": namespace, "uid": found.uid if found else ""} | subject,
+            "type": "Warning" if topic.is_warning else "Normal",
+            "reason": topic.reason,
+            "message": message,
+            "source": {"component": "taintwise"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        try:
+            await self._client.create(EVENTS, event, namespace or "default")
+        except ClusterError as error:
+            log.warning("Event not written", reason=topic.reason, error=str(error))

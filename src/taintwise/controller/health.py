@@ -1,0 +1,38 @@
+"""/metrics, /healthz and /readyz."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from taintwise.controller.replica import Replica
+from taintwise.model.errors import InputError
+
+
+@contextlib.asynccontextmanager
+async def serving_health(replica: Replica, host: str, port: int) -> AsyncIterator[None]:
+    async def metrics(_: web.Request) -> web.Response:
+        body = generate_latest(replica.metrics.registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def healthz(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readyz(_: web.Request) -> web.Response:
+        if stale := replica.stale:
+            return web.Response(status=503, text=f"no current view of {', '.join(stale)}\n")
+        return web.Response(text="ok\n")
+
+    application = web.Application()
+    application.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host or None, port).start()
+        except OSError as error:
+            raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        yield
+    finally:
+        await runner.cleanup()

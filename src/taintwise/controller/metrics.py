@@ -1,0 +1,47 @@
+"""Prometheus metrics. Gauges of the cluster are worked out at each scrape, so they cannot drift."""
+
+from collections import Counter as Tally
+from collections.abc import Callable, Iterable, Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from taintwise.decisions.actions import Action
+from taintwise.decisions.node_record import record_of
+from taintwise.model.nodes import Node
+
+
+class Metrics(Collector):
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        self.nodes: Callable[[], Iterable[Node]] = tuple  # these two are set while this process leads
+        self.skips: Callable[[], Iterable[Action]] = tuple
+        labels = ["action", "rule", "dry_run"]
+        self.actions = Counter("taintwise_actions", "Actions taken, and new skips", labels, registry=registry)
+        self.evictions = Counter("taintwise_evictions", "Replies to evictions", ["outcome"], registry=registry)
+        self.conflicts = Counter("taintwise_write_conflicts", "Writes that met a newer version", registry=registry)
+        self.errors = Counter("taintwise_write_errors", "Writes that failed otherwise", registry=registry)
+        self.leader = Gauge("taintwise_leader", "1 while this process makes the decisions", registry=registry)
+        self.ready = Gauge("taintwise_ready", "1 while its view of the cluster is current", registry=registry)
+        self.policy_valid = Gauge("taintwise_policy_valid", "0 while the policy files are refused", registry=registry)
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        records = [record_of(node) for node in self.nodes()]
+        disrupted = sum(record.is_disrupted for record in records)
+        yield GaugeMetricFamily("taintwise_disrupted_nodes", "Nodes that count against the limits", disrupted)
+        shut = ((name,) for each in records for name, gate in each.gates.items() if gate.shut_since is not None)
+        yield _tally("taintwise_gate_shut_nodes", "Nodes on which the gate is shut", ["gate"], shut)
+        problems = ((name, one.drain or "none") for each in records for name, one in each.problems.items())
+        yield _tally("taintwise_problem_nodes", "Nodes with the problem", ["problem", "drain"], problems)
+        alarms = ((skip.alarm, skip.rule) for skip in self.skips() if skip.alarm)
+        yield _tally("taintwise_alarms", "Nodes or pods that need a person", ["reason", "rule"], alarms)
+
+
+def _tally(name: str, meaning: str, labels: list[str], rows: Iterable[tuple[str, ...]]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(name, meaning, labels=labels)
+    for row, count in Tally(rows).items():
+        family.add_metric(row, count)
+    return family

@@ -1,0 +1,114 @@
+"""The life of the process: start-up, leader election, and a clean exit."""
+
+import asyncio
+import contextlib
+import signal
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from taintwise import __version__
+from taintwise.controller.logs import log
+from taintwise.controller.metrics import Metrics
+from taintwise.controller.options import Leadership, Options
+from taintwise.controller.policy_files import PolicyFiles
+from taintwise.controller.replica import Replica
+from taintwise.controller.term import Term
+from taintwise.decisions.actions import Action
+from taintwise.kube.client import Client
+from taintwise.kube.election import Election
+from taintwise.kube.errors import NotLeaderError
+from taintwise.kube.kubeconfig import load_target
+from taintwise.model.cluster import Cluster
+from taintwise.model.errors import ClusterError, TaintwiseError
+from taintwise.model.policy import Policy
+
+T = TypeVar("T")
+Pass = tuple[list[Action], ClusterError | None]  # what was done, and the last write that failed
+
+
+def run_forever(options: Options) -> None:
+    files = PolicyFiles(options.policy_files)
+    _run(_until_signalled(lambda: _serve(options, files)))
+
+
+def run_once(options: Options, policy: Policy) -> Pass:
+    return _run(_single_pass(options, lambda term: term.run_once(policy)))
+
+
+def clean_up(options: Options, declared: Cluster) -> Pass:
+    """`declared` gives the policy, and any pools that were read from files."""
+    return _run(_single_pass(options, lambda term: term.clean_up(declared)))
+
+
+async def _serve(options: Options, files: PolicyFiles) -> None:
+    async with _connect(options) as client, asyncio.TaskGroup() as group, contextlib.AsyncExitStack() as servers:
+        log.info("started", version=__version__, server=str(client.target.server), dry_run=options.dry_run)
+        replica = Replica(client, options, files, group)
+        if options.listen:
+            from taintwise.controller.health import serving_health
+
+            await servers.enter_async_context(serving_health(replica, *options.listen))
+        if (election := _election(client, options)) is None:
+            return await replica.decide()
+        while True:
+            try:
+                await election.lead(replica.decide)
+            except NotLeaderError as error:
+                log.warning("no longer the leader", error=str(error))
+
+
+async def _single_pass(options: Options, work: Callable[[Term], Awaitable[Pass]]) -> Pass:
+    async with _connect(options) as client:
+
+        async def in_a_term() -> Pass:
+            async with asyncio.TaskGroup() as group:
+                return await work(Term(client, options, Metrics(), group, once=True))
+
+        election = _election(client, options)
+        return await (election.lead(in_a_term) if election else in_a_term())
+
+
+def _connect(options: Options) -> Client:
+    client = Client(load_target(options.kubeconfig, options.context), qps=options.qps, burst=options.burst)
+    if options.dry_run:
+        client.may_write = lambda: False  # a second lock: nothing should try
+    return client
+
+
+def _election(client: Client, options: Options) -> Election | None:
+    """A dry run writes nothing, a Lease included, so each of its replicas rehearses on its own."""
+    lease: Leadership | None = options.leadership
+    if lease is None or options.dry_run:
+        return None
+    return Election(
+        client,
+        lease.name,
+        lease.namespace or options.own_namespace or client.target.namespace or "default",
+        duration=lease.duration,
+        renew_deadline=lease.renew_deadline,
+        retry_period=lease.retry_period,
+        on_error=lambda error: log.warning("Lease not reached", error=str(error)),
+    )
+
+
+async def _until_signalled(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    task, loop = asyncio.create_task(work()), asyncio.get_running_loop()
+    for each in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(each, task.cancel)
+    with contextlib.suppress(asyncio.CancelledError):
+        await task
+    log.info("stopped")
+
+
+def _run(work: Coroutine[Any, Any, T]) -> T:
+    """An error that a user should read comes out as itself, and not inside the groups of the tasks that it ended."""
+    try:
+        return asyncio.run(work)
+    except ExceptionGroup as group:
+        known, others = group.split(TaintwiseError)
+        if others or known is None:
+            raise
+        error: BaseException = known
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        raise error from None

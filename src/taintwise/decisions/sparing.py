@@ -1,0 +1,51 @@
+"""The pods that `spare` keeps from eviction."""
+
+from collections.abc import Iterable
+
+from taintwise.model.policy_nodes import Spared
+from taintwise.model.workloads import Pod
+
+CRITICAL_PRIORITY = 2_000_000_000
+PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
+_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_KARPENTER_KEYS = ("karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict")
+
+
+def is_daemon(pod: Pod) -> bool:
+    return pod.owner is not None and pod.owner.kind == "DaemonSet"
+
+
+def is_critical(pod: Pod) -> bool:
+    shape = pod.template.shape
+    return shape.is_critical or (shape.priority or 0) >= CRITICAL_PRIORITY
+
+
+def spared_because(pod: Pod, spare: Iterable[Spared]) -> str:
+    if pod.is_static:
+        return "it is a static pod, which only its kubelet can stop"
+    return next((f"spared ({kind}): {reason}" for kind in spare if (reason := _is_of_kind(pod, kind))), "")
+
+
+def _is_of_kind(pod: Pod, kind: Spared) -> str:
+    match kind:
+        case "agents" if is_daemon(pod):
+            return "it belongs to a DaemonSet"
+        case "bare" if pod.owner is None:
+            return "nothing would recreate it"
+        case "critical" if is_critical(pod):
+            return "it has a system-critical priority"
+        case "annotated" if key := _protecting_annotation(pod):
+            return f"it is annotated {key}"
+        case "localStorage" if pod.template.shape.has_local_storage:
+            return "it has an emptyDir or a hostPath"
+        case "pvc" if pod.template.claims:
+            return "it has a PersistentVolumeClaim"
+    return ""
+
+
+def _protecting_annotation(pod: Pod) -> str:
+    if pod.annotations.get(_SAFE_TO_EVICT, "").lower() == "false":
+        return _SAFE_TO_EVICT
+    if PREFER_NO_EVICTION in pod.annotations:
+        return PREFER_NO_EVICTION
+    return next((key for key in _KARPENTER_KEYS if pod.annotations.get(key, "false").lower() != "false"), "")

@@ -1,0 +1,35 @@
+"""What one pass of the controller did, or would do."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from taintwise.decisions.actions import Action, Verb
+from taintwise.model.findings import Assumption
+from taintwise.reports.json_document import json_document
+from taintwise.reports.terminal import Style, assumption_lines
+
+
+def actions_json(actions: Iterable[Action], assumptions: Iterable[Assumption] = ()) -> str:
+    return json_document({"actions": [action.fields() for action in actions]}, assumptions)
+
+
+def actions_text(actions: Sequence[Action], assumptions: Iterable[Assumption], style: Style) -> str:
+    lines = [_line(action, style) for action in actions]
+    return "\n".join([*lines, *assumption_lines(assumptions, style), _summary(actions)]) + "\n"
+
+
+def _line(action: Action, style: Style) -> str:
+    look = "yellow" if action.alarm else "dim" if action.verb is Verb.SKIP else "green"
+    place = " on ".join(filter(None, (action.pod, action.node)))
+    subject = f"{place} {action.taint}" if action.verb in (Verb.TAINT, Verb.UNTAINT) else place
+    rule = f"[{action.rule}, dry run]" if action.dry_run else f"[{action.rule}]"
+    text = f"{subject} {rule}: {action.reason}".lstrip()
+    return f"{style.paint(f'{action.verb:<8}', look)} {style.paint(text)}"
+
+
+def _summary(actions: Sequence[Action]) -> str:
+    if not actions:
+        return "Nothing to do."
+    counts = Counter(action.verb for action in actions)
+    tally = ", ".join(f"{counts[verb]:,} {verb}" for verb in Verb if counts[verb])
+    return f"{tally}. Dry run: nothing was changed." if all(action.dry_run for action in actions) else f"{tally}."
