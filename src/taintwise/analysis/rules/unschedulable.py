@@ -106,7 +106,7 @@ def _too_few(view: ClusterView, workload: Workload, shortfall: Shortfall, severi
     if (constraint := shortfall.constraint) is not None:
         message += f"its spread over {constraint.topology_key} counts {there}, which {taints} keeps it off."
         place = workload.place("topologySpreadConstraints", constraint.position)
-        hint = with_fix("A toleration is the wrong remedy. Set nodeTaintsPolicy: Honor", workload)
+        hint = with_fix("A toleration is the wrong remedy. Set nodeTaintsPolicy to Honor", workload)
     else:
         message += f"they must keep apart, and {taints} keeps them off {there}."
         place = workload.place("affinity" if workload.template.shape.anti_affinity else "tolerations")
