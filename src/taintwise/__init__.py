@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from taintwise.api.checking import check as check
+    from taintwise.api.fixing import fix as fix
     from taintwise.api.loading import load as load
     from taintwise.api.snapshotting import snapshot as snapshot
     from taintwise.model.cluster import Inventory as Inventory
@@ -27,6 +28,7 @@ __version__ = "0.1.0"
 # Each is imported on first use, so that a command pays only for what it calls.
 _HOMES = {
     "check": "api.checking",
+    "fix": "api.fixing",
     "load": "api.loading",
     "snapshot": "api.snapshotting",
     "Inventory": "model.cluster",

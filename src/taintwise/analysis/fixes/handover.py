@@ -1,0 +1,106 @@
+"""A fix in the form that the owner of its source takes. Lists are replaced whole, so each form is complete."""
+
+import json
+from typing import Any
+
+from taintwise.analysis.fixes.draft import Draft
+from taintwise.analysis.fixes.results import Form, Handover
+from taintwise.model.origins import FieldPath, OriginKind, dotted
+from taintwise.model.policy import POLICY_VERSION
+from taintwise.model.workloads import Replacement, Workload
+
+_CALICO_OVERRIDES = {
+    "calico-typha": "typhaDeployment",
+    "calico-node": "calicoNodeDaemonSet",
+    "calico-kube-controllers": "calicoKubeControllersDeployment",
+    "csi-node-driver": "csiNodeDriverDaemonSet",
+}
+
+
+def nested(path: FieldPath, value: Any) -> Any:
+    for step in reversed(path):
+        value = {step: value}
+    return value
+
+
+def listed(draft: Draft) -> list[dict[str, Any]]:
+    return [toleration.manifest() for toleration in draft.tolerations]
+
+
+def _pointer(path: FieldPath) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
+
+
+def json_patch(workload: Workload, draft: Draft) -> list[dict[str, Any]]:
+    patch = []
+    written, where = workload.template.shape.tolerations, _pointer(workload.place("tolerations").path)
+    if draft.tolerations != written:
+        if written and workload.origin.kind is OriginKind.LIVE:
+            # The patch then fails, and erases nothing, if someone has changed the list since.
+            patch.append({"op": "test", "path": where, "value": [entry.manifest() for entry in written]})
+        patch.append({"op": "add", "path": where, "value": listed(draft)})
+    for position in sorted(draft.honoured):
+        place = workload.place("topologySpreadConstraints", position, "nodeTaintsPolicy")
+        patch.append({"op": "add", "path": _pointer(place.path), "value": "Honor"})
+    return patch
+
+
+def kubectl_patch(workload: Workload, draft: Draft) -> Handover | None:
+    """None if a patch would be refused, as for a Job, or undone by whatever manages the object."""
+    ref, patch = workload.ref, json_patch(workload, draft)
+    is_fixed = workload.is_admitted or ref.kind == "Job" or workload.replacement is Replacement.NEVER
+    if is_fixed or workload.advice or workload.managed_by or workload.origin.kind is OriginKind.CATALOG or not patch:
+        return None
+    resource = f"{ref.kind.lower()}.{ref.group}".rstrip(".")
+    where = (f"--namespace={ref.namespace}",) if ref.namespace else ()
+    command = ("kubectl", "patch", f"{resource}/{ref.name}", *where, "--type=json", "--patch", json.dumps(patch))
+    return Handover(Form.KUBECTL, "Run this, and make the same change in the object's source:", patch, command)
+
+
+def kustomize_patch(workload: Workload, draft: Draft, target: dict[str, str]) -> Handover:
+    operations = ",\n ".join(map(json.dumps, json_patch(workload, draft)))
+    content = {"patches": [{"target": target, "patch": f"[{operations}]\n"}]}
+    return Handover(Form.KUSTOMIZE, f"Add this to the kustomization in {workload.origin.root}:", content)
+
+
+def helm_values(workload: Workload, draft: Draft, key: FieldPath) -> Handover:
+    return Handover(Form.HELM, f"Set these values for the chart {workload.origin.root}:", nested(key, listed(draft)))
+
+
+def eks_addon_values(draft: Draft, addon: str, key: FieldPath) -> Handover:
+    instruction = f"Set these configuration values on the EKS add-on {addon}:"
+    return Handover(Form.EKS_ADDON, instruction, nested(key, listed(draft)))
+
+
+def calico_override(workload: Workload, draft: Draft) -> Handover | None:
+    """For a component that Calico's operator manages."""
+    is_declared = workload.ref.kind == "Installation"
+    field = _CALICO_OVERRIDES.get(workload.component if is_declared else workload.ref.name)
+    if field is None or not (is_declared or (workload.advice and workload.ref.namespace == "calico-system")):
+        return None
+    spec = nested((field, "spec", "template", "spec", "tolerations"), listed(draft))
+    header = {"apiVersion": "operator.tigera.io/v1", "kind": "Installation", "metadata": {"name": "default"}}
+    return Handover(Form.CALICO, "Merge this into Calico's Installation:", header | {"spec": spec})
+
+
+def inject_entry(workload: Workload, draft: Draft) -> Handover | None:
+    """None unless the fix only adds, since `inject` can do nothing else."""
+    written, labels = workload.template.shape.tolerations, workload.template.labels
+    added = [entry.manifest() for entry in draft.tolerations if entry not in written]
+    if not added:
+        return None
+    chosen = (
+        {"labels": ",".join(f"{key}={value}" for key, value in labels.items())}
+        if labels
+        else {"name": workload.ref.name}
+    )
+    entry = {"match": {"namespace": workload.ref.namespace, **chosen}, "tolerations": added}
+    instruction = "The provider undoes edits to it. Add this to the policy, and install the webhook (taintwise run):"
+    return Handover(Form.INJECT, instruction, {"apiVersion": POLICY_VERSION, "kind": "Policy", "inject": [entry]})
+
+
+def plain_list(workload: Workload, draft: Draft, why: str) -> Handover:
+    instruction = f"{why} Give its pods these tolerations"
+    for position in sorted(draft.honoured):
+        instruction += f", and nodeTaintsPolicy: Honor in {dotted(('topologySpreadConstraints', position))}"
+    return Handover(Form.LIST, f"{instruction}:", {"tolerations": listed(draft)})

@@ -1,0 +1,47 @@
+"""Mends to the taints of nodes and pools. These touch every workload, so the whole cluster is checked again."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from taintwise.analysis.check import findings_of, is_waived
+from taintwise.analysis.view import ClusterView
+from taintwise.model.cluster import Cluster
+from taintwise.model.findings import Finding, Severity
+from taintwise.model.origins import FieldFault, Place
+from taintwise.model.workloads import ObjectRef
+from taintwise.scheduling.validation import taint_problems
+
+
+def taint_faults(cluster: Cluster) -> Iterator[tuple[ObjectRef, FieldFault]]:
+    """Faults in values come before those in names, since a rename changes the paths below it."""
+    for node in cluster.nodes:
+        for position, invalid in taint_problems(node.taints):
+            place = Place(node.origin, ("spec", "taints", position, invalid.field))
+            yield node.ref, FieldFault("invalid-taint", place, invalid.problem, invalid.hint, None, invalid.should_be)
+        yield from ((node.ref, fault) for fault in node.faults)
+    for pool in cluster.pools:
+        yield from ((pool.ref, fault) for fault in pool.faults)
+
+
+def with_taints_of(cluster: Cluster, reread: Iterable[Cluster], file: str) -> Cluster:
+    """The cluster with this file's nodes and pools as they are after an edit."""
+    nodes = {node.name: node for each in reread for node in each.nodes}
+    pools = {(pool.ref, pool.name): pool for each in reread for pool in each.pools}
+    return replace(
+        cluster,
+        nodes=tuple(nodes.get(node.name, node) if node.origin.file == file else node for node in cluster.nodes),
+        pools=tuple(
+            pools.get((pool.ref, pool.name), pool) if pool.place.origin.file == file else pool for pool in cluster.pools
+        ),
+    )
+
+
+def open_findings(clusters: Iterable[Cluster]) -> dict[object, Finding]:
+    """Every warning and error that is not waived."""
+    found: dict[object, Finding] = {}
+    for view in map(ClusterView, clusters):
+        for finding in findings_of(view, view.cluster.workloads):
+            if finding.severity is not Severity.NOTE and not is_waived(view, finding):
+                found[finding.rule, finding.object, finding.severity, finding.location.file] = finding
+    return found

@@ -1,0 +1,97 @@
+"""Copies a git revision to a temporary folder, without touching the work tree or the index.
+
+Blobs are read as they are stored. `git archive` would drop files marked export-ignore, and a checkout runs filters.
+"""
+
+import posixpath
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from taintwise.model.errors import InputError
+
+_SYMLINK, _SUBMODULE = "120000", "160000"
+
+
+class Export(Struct, frozen=True):
+    revision: str
+    root: Path  # the copy of the whole repository, since an overlay or a module may reach outside its folder
+    working_folder: Path  # the copy of the folder that the command runs in
+    path: Path  # what was asked for
+    submodules: tuple[str, ...]  # those under `path`; their files are not in the copy
+
+
+class _Entry(NamedTuple):
+    mode: str
+    blob: str
+    path: PurePosixPath
+
+
+@contextmanager
+def exported(name: str) -> Iterator[Export]:
+    """`name` is `REV`, for the working folder, or `REV:PATH`. As in git, PATH is from the root, or starts with ./"""
+    revision, colon, wanted = name.partition(":")
+    tree = _git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}") if revision else None
+    if tree is None:
+        raise InputError(f"{name} is not a file, a folder or a git revision")
+    prefix = (_git("rev-parse", "--show-prefix") or "").removesuffix("\n")
+    is_relative = not colon or wanted.partition("/")[0] in (".", "..")
+    inside = PurePosixPath(posixpath.normpath(prefix + wanted if is_relative else wanted))
+    entries = list(_entries(tree.strip()))
+    if not any(entry.path.is_relative_to(inside) for entry in entries):
+        raise InputError(f"the revision {revision} has no {inside if inside.parts else 'files'}")
+    with tempfile.TemporaryDirectory(prefix="taintwise-") as folder:
+        root = Path(folder).resolve()
+        _copy([entry for entry in entries if entry.mode != _SUBMODULE], root)
+        absent = (entry.path for entry in entries if entry.mode == _SUBMODULE and entry.path.is_relative_to(inside))
+        yield Export(revision, root, root / prefix, root / inside, tuple(map(str, absent)))
+
+
+def _git(*arguments: str) -> str | None:
+    """None if git fails, or is not installed."""
+    try:
+        done = subprocess.run(["git", *arguments], capture_output=True, check=True)
+    except (OSError, ValueError, subprocess.CalledProcessError):
+        return None
+    return done.stdout.decode(errors="surrogateescape")
+
+
+def _entries(tree: str) -> Iterator[_Entry]:
+    for record in filter(None, (_git("ls-tree", "-r", "-z", "--full-tree", tree) or "").split("\0")):
+        facts, _, name = record.partition("\t")
+        mode, _, blob = facts.split()
+        path = PurePosixPath(name)
+        if not path.is_absolute() and ".." not in path.parts:
+            yield _Entry(mode, blob, path)
+
+
+def _copy(entries: list[_Entry], root: Path) -> None:
+    links = []
+    with subprocess.Popen(["git", "cat-file", "--batch"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as git:
+        for entry in entries:
+            content, target = _blob(git, entry), root / entry.path
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if entry.mode == _SYMLINK:
+                links.append((target, content.decode(errors="surrogateescape")))
+            else:
+                target.write_bytes(content)
+    # Links come last, so that nothing is written through one.
+    for link, destination in links:
+        with suppress(OSError):
+            link.symlink_to(destination)
+
+
+def _blob(git: "subprocess.Popen[bytes]", entry: _Entry) -> bytes:
+    assert git.stdin is not None
+    assert git.stdout is not None
+    git.stdin.write(f"{entry.blob}\n".encode())
+    git.stdin.flush()
+    header = git.stdout.readline().split()
+    if header[1:2] != [b"blob"]:
+        raise InputError(f"git does not have the content of {entry.path}; fetch the revision in full")
+    return git.stdout.read(int(header[2]) + 1)[:-1]

@@ -1,0 +1,110 @@
+"""`fix` for a person, and for `git apply` or `patch -p1`, which both pass over the text around a diff."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from difflib import unified_diff
+from itertools import groupby
+from pathlib import Path
+
+from taintwise.analysis.fixes.results import FileChange, Fix, FixResult, Form, Handover, Unfixed
+from taintwise.model.wording import listing, plural
+from taintwise.model.workloads import ObjectRef
+from taintwise.reports.json_document import to_json
+from taintwise.reports.snapshot_list import to_yaml
+from taintwise.reports.terminal import PLAIN, Style, assumption_lines, visible
+
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_LOOKS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def unified(change: FileChange) -> str:
+    """Line ends are kept, so that the diff applies."""
+    path = Path(change.file)
+    name = (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix().lstrip("/")
+    name = visible(name) + "\t" * (" " in name)
+    lines = unified_diff(_LINE.findall(change.before), _LINE.findall(change.after), f"a/{name}", f"b/{name}")
+    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+
+
+def _diff_lines(change: FileChange, style: Style) -> Iterator[str]:
+    for line in unified(change).removesuffix("\n").split("\n"):
+        content = line.removesuffix("\r")
+        # Tabs and line ends must stay as they are. YAML and JSON can hold few other control characters.
+        painted = "\t".join(style.paint(part, _LOOKS.get(line[:1], "")) for part in content.split("\t"))
+        yield painted + line[len(content) :]
+
+
+def shell_command(words: Sequence[str], kubectl_flags: Sequence[str] = ()) -> str:
+    return shlex.join(map(visible, (*words[:2], *kubectl_flags, *words[2:])))
+
+
+def handover_lines(handover: Handover, kubectl_flags: Sequence[str] = ()) -> list[str]:
+    if handover.command:
+        return [shell_command(handover.command, kubectl_flags)]
+    text = to_json(handover.content) if handover.form is Form.EKS_ADDON else to_yaml(handover.content)
+    return [visible(line) for line in text.splitlines()]
+
+
+def _title(ref: ObjectRef) -> str:
+    return str(ref).replace("/", " ", 1)
+
+
+def _fix_lines(fix: Fix, style: Style, kubectl_flags: Sequence[str]) -> Iterator[str]:
+    rules = ",".join(dict.fromkeys(finding.rule for finding in fix.clears))
+    yield f"{style.paint(f'fix[{rules}]' if rules else 'fix', 'green')} {style.paint(_title(fix.object), 'bold')}"
+    if fix.file:
+        yield f"  {style.paint('-->', 'blue')} {style.paint(fix.file)}"
+    yield from (style.wrap(f"{step}.", "   = ") for step in dict.fromkeys(fix.steps))
+    if fix.handover:
+        yield style.wrap(fix.handover.instruction, "   = ")
+        yield from (f"     {line}" for line in handover_lines(fix.handover, kubectl_flags))
+
+
+def _unfixed_lines(alike: list[Unfixed], style: Style) -> Iterator[str]:
+    first, location = alike[0], alike[0].finding.location
+    label = f"not fixed[{','.join(each.finding.rule for each in alike)}]"
+    look = "red" if first.finding.severity == "error" else "yellow"
+    yield f"{style.paint(label, look)} {style.paint(_title(first.finding.object), 'bold')} ({first.finding.severity})"
+    if location.file:
+        yield f"  {style.paint('-->', 'blue')} {style.paint(location.file + f':{location.line}' * bool(location.line))}"
+    yield from (style.wrap(each.finding.message, "   = ") for each in alike)
+    yield style.wrap(first.reason, "   = ")
+    yield from (f"     {shell_command(['--allow-pool', name])}" for name in first.choices)
+
+
+def fix_text(result: FixResult, style: Style = PLAIN, kubectl_flags: Sequence[str] = ()) -> str:
+    blocks = [_diff_lines(change, style) for change in result.files]
+    blocks += [_fix_lines(fix, style, kubectl_flags) for fix in result.fixes]
+    groups = groupby(result.unfixed, lambda each: (each.finding.object, each.finding.location.file, each.reason))
+    blocks += [_unfixed_lines(list(alike), style) for _, alike in groups]
+    blocks.append(assumption_lines(result.assumptions, style))
+    return "\n\n".join([*filter(None, map("\n".join, blocks)), style.paint(summary(result), "bold")]) + "\n"
+
+
+def summary(result: FixResult) -> str:
+    edits = sum(fix.handover is None for fix in result.fixes)
+    handed = len(result.fixes) - edits
+    verb = "Fixed" if any(change.written for change in result.files) else "--write would fix"
+    parts = [f"{verb} {plural(edits, 'object')} in {plural(len(result.files), 'file')}."] * bool(edits)
+    parts += [f"{plural(handed, 'object')} must be changed at the source, as shown."] * bool(handed)
+    parts += [f"{plural(len(result.unfixed), 'finding')} not fixed."] * bool(result.unfixed)
+    return " ".join(parts) or "Nothing to fix."
+
+
+def fix_patches(result: FixResult, kubectl_flags: Sequence[str] = ()) -> str:
+    """A shell script. What no `kubectl patch` can do is a comment in it."""
+    lines = []
+    for fix in result.fixes:
+        lines.append(visible(f"# {fix.object}: {'. '.join(fix.steps)}."))
+        if fix.patch:
+            lines += handover_lines(fix.patch, kubectl_flags)
+        elif fix.handover:
+            lines += [f"# {line}" for line in (visible(fix.handover.instruction), *handover_lines(fix.handover))]
+        else:
+            lines.append(visible(f"# No patch can do this; edit {fix.file} with --write."))
+    for each in result.unfixed:
+        choices = f" The pools are {listing(each.choices, most=len(each.choices))}." * bool(each.choices)
+        lines.append(visible(f"# Not fixed: {each.finding.rule} on {each.finding.object}. {each.reason}{choices}"))
+    lines += [visible(f"# Assumed: {each.message}") for each in result.assumptions]
+    return "".join(f"{line}\n" for line in lines)
