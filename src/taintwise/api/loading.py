@@ -2,16 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from os import PathLike, fspath
-from pathlib import Path
 
-from taintwise.inputs.clusters import build_clusters
-from taintwise.inputs.discovery import discover
+from taintwise.inputs.inventory import PolicyFiles, build_inventory
 from taintwise.inputs.objects.contents import Contents
 from taintwise.inputs.objects.templates import Templates
-from taintwise.inputs.policies import DEFAULT_POLICY_FILE, is_policy, merge_policies, policy_documents
-from taintwise.inputs.reading import read_source
+from taintwise.inputs.reading import Arguments
 from taintwise.model.cluster import Inventory
-from taintwise.model.errors import InputError
 
 PathName = str | PathLike[str]
 
@@ -37,26 +33,11 @@ def load(
 
     A broken file does not stop the others from being read: it is in the result's `errors`.
     """
-    files, policy_files = _names(*paths), _names(policy)
-    named = [document for file in policy_files for document in policy_documents(file)]
-    default = policy_documents(DEFAULT_POLICY_FILE) if not named and Path(DEFAULT_POLICY_FILE).is_file() else []
+    files, policies = _names(*paths), PolicyFiles(_names(policy))
+    arguments = Arguments(tuple(_names(values)), tuple(set_values), tuple(_names(var_files)))
     templates = Templates()
-    parts, passed_over, errors = [], [], []
-    if cluster or not files:
-        parts.append(_read_cluster(kubeconfig, context, namespace, progress, templates))
-    for source in discover(files, (*exclude, *merge_policies(named or default).policy.exclude)):
-        try:
-            part = read_source(source, templates)
-        except InputError as error:
-            errors.append(error)
-        else:
-            parts += [part] if part else []
-            passed_over += [] if part else [source.path]
-    contents = Contents.joined(parts)
-    already = {Path(file).resolve() for file in policy_files}
-    found = [each for each in contents.others if is_policy(each) and Path(each.origin.file).resolve() not in already]
-    clusters = build_clusters(contents, merge_policies([*found, *named] or default))
-    return Inventory(clusters=tuple(clusters), passed_over=tuple(passed_over), errors=tuple(errors))
+    live = _read_cluster(kubeconfig, context, namespace, progress, templates) if cluster or not files else None
+    return build_inventory(files, live, policies, exclude, arguments, templates)
 
 
 def _names(*groups: PathName | Iterable[PathName]) -> list[str]:

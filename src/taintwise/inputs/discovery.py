@@ -1,59 +1,113 @@
-"""Turns the paths that a user gives into the sources to read."""
+"""Turns the paths that a user gives into the sources to read: files, and folders that are read as a whole."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-from taintwise.inputs.files import STDIN, unreadable
+from taintwise.inputs.files import STDIN, is_file, is_folder, real_path, unreadable
 from taintwise.inputs.ignoring import Ignored
+from taintwise.model.errors import InputError
+from taintwise.model.origins import OriginKind
 
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
+CHART_FILE = "Chart.yaml"
+KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_TERRAFORM_SUFFIXES = (".tf", ".tofu", ".tf.json", ".tofu.json")
+_TEXT_SUFFIX = ".txt"
+_CHART_FOLDERS = frozenset({"templates", "charts", "crds"})
 _TOOL_FOLDERS = frozenset({".git", ".terraform", ".terragrunt-cache", "node_modules", "__pycache__"})
 
 
 class Source(Struct, frozen=True):
     path: str
     is_named: bool  # by the user, so it must be readable; else it was only found in a folder
+    kind: OriginKind = OriginKind.FILE  # or the folder of a chart, a kustomization or a Terraform module
+
+    @property
+    def is_plain_text(self) -> bool:
+        """Read only if it turns out to be `describe` output."""
+        return not self.is_named and self.path.lower().endswith(_TEXT_SUFFIX)
+
+
+def find_sources(paths: Sequence[str], exclude: Sequence[str], on_error: Callable[[InputError], None]) -> list[Source]:
+    """Each source once, however many paths or links lead to it."""
+    scan = _Scan(on_error)
+    folders = [path for path in paths if path != STDIN and is_folder(path)]
+    # Named files go first, so that one which is also in a named folder is still held to the stricter rule.
+    for path in paths:
+        if path not in folders:
+            scan.add(Path(path), is_named=True, spelling=path)
+    for folder in folders:
+        scan.walk(Path(folder), Ignored.at(Path(folder), exclude))
+    return list(scan.sources.values())
 
 
 def discover(paths: Iterable[str], exclude: Sequence[str] = ()) -> Iterator[Source]:
-    """Each file once, however many paths or links lead to it."""
-    seen: set[Path] = set()
-    # Named files go first, so that one which is also in a named folder is still held to the stricter rule.
-    for path in sorted(paths, key=lambda path: path != STDIN and Path(path).is_dir()):
-        if path != STDIN and Path(path).is_dir():
-            yield from _walk(Path(path), Ignored.at(Path(path), exclude), seen)
-        elif _is_new(Path(path), seen):
-            yield Source(path, is_named=True)
+    """Only the YAML and JSON files, for readers that render nothing."""
+
+    def refuse(error: InputError) -> None:
+        raise error
+
+    sources = find_sources(list(paths), exclude, refuse)
+    return (source for source in sources if source.kind is OriginKind.FILE and not source.is_plain_text)
 
 
-def _is_new(path: Path, seen: set[Path]) -> bool:
-    try:
-        real = path.resolve()
-    except (OSError, RuntimeError):  # a link that leads to itself; opening it will say so
-        real = path
-    is_new = real not in seen
-    seen.add(real)
-    return is_new
+def kind_marked_by(name: str) -> OriginKind:
+    """What a file of this name makes of its folder. FILE if it stands for itself."""
+    if name == CHART_FILE:
+        return OriginKind.HELM
+    if name in KUSTOMIZATION_FILES:
+        return OriginKind.KUSTOMIZE
+    return OriginKind.TERRAFORM if name.endswith(_TERRAFORM_SUFFIXES) else OriginKind.FILE
 
 
-def _walk(folder: Path, ignored: Ignored, seen: set[Path]) -> Iterator[Source]:
-    if not _is_new(folder, seen):
-        return
-    try:
-        # A file is reported under its own name in preference to a link's.
-        entries = sorted(folder.iterdir(), key=lambda entry: (entry.is_symlink(), entry.name))
-    except OSError as error:
-        raise unreadable(str(folder), error) from None
-    for entry in entries:
-        if entry.is_dir():
-            is_tooling = entry.name in _TOOL_FOLDERS or (entry / "pyvenv.cfg").exists()
-            if not is_tooling and not ignored.covers(entry, is_folder=True):
-                yield from _walk(entry, ignored.entering(entry), seen)
-        elif _is_manifest(entry) and not ignored.covers(entry) and _is_new(entry, seen):
-            yield Source(str(entry), is_named=False)
+class _Scan:
+    def __init__(self, on_error: Callable[[InputError], None]) -> None:
+        self.sources: dict[tuple[Path, OriginKind], Source] = {}
+        self._walked: set[Path] = set()
+        self._on_error = on_error
+
+    def add(self, file: Path, is_named: bool, spelling: str = "") -> None:
+        kind = kind_marked_by(file.name)
+        if kind is OriginKind.FILE or not is_file(file):
+            kind, path = OriginKind.FILE, spelling or str(file)
+        else:
+            path = str(file.parent)
+        key = real_path(path), kind
+        if key not in self.sources or (is_named and not self.sources[key].is_named):
+            self.sources[key] = Source(path, is_named, kind)
+
+    def walk(self, root: Path, ignored: Ignored) -> None:
+        pending, links = [(root, ignored)], list[tuple[Path, Ignored]]()
+        # Links wait until the end, so that a file is reported under its own name in preference to a link's.
+        while pending or links:
+            path, ignored = pending.pop() if pending else links.pop(0)
+            if not is_folder(path):
+                # Naming a folder names the chart, kustomization or module that it is.
+                self.add(path, is_named=path.parent == root and kind_marked_by(path.name) is not OriginKind.FILE)
+                continue
+            inner = ignored if path == root else ignored.entering(path)
+            entries = [(entry, inner) for entry in self._entries(path, inner)]
+            links += [each for each in entries if each[0].is_symlink()]
+            pending += [each for each in reversed(entries) if not each[0].is_symlink()]
+
+    def _entries(self, folder: Path, ignored: Ignored) -> list[Path]:
+        real = real_path(folder)
+        is_new = real not in self._walked
+        self._walked.add(real)
+        try:
+            entries = sorted(folder.iterdir()) if is_new else []
+            skipped = _TOOL_FOLDERS | _CHART_FOLDERS if (folder / CHART_FILE).is_file() else _TOOL_FOLDERS
+        except OSError as error:
+            self._on_error(unreadable(str(folder), error))
+            return []
+        return [entry for entry in entries if entry.name not in skipped and _is_wanted(entry, ignored)]
 
 
-def _is_manifest(entry: Path) -> bool:
-    return entry.suffix.lower() in MANIFEST_SUFFIXES and entry.is_file()
+def _is_wanted(entry: Path, ignored: Ignored) -> bool:
+    if is_folder(entry):
+        return not (is_file(entry / "pyvenv.cfg") or ignored.covers(entry, is_folder=True))
+    is_read = entry.suffix.lower() in (*MANIFEST_SUFFIXES, _TEXT_SUFFIX)
+    is_read = is_read or kind_marked_by(entry.name) is not OriginKind.FILE
+    return is_read and is_file(entry) and not ignored.covers(entry)

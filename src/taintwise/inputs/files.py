@@ -15,6 +15,13 @@ STDIN = "-"
 STDIN_NAME = "<stdin>"
 _MAP_FROM_BYTES = 2**22
 
+# Unlike pathlib's, these answer for a link that leads to itself and for a path that may not be read.
+is_file, is_folder = os.path.isfile, os.path.isdir
+
+
+def real_path(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
 
 def read_buffer(file: str) -> Buffer:
     """A large file is mapped and not read, so that the parts already decoded can be let go."""
@@ -29,7 +36,7 @@ def read_buffer(file: str) -> Buffer:
 
 def unreadable(file: str, error: OSError) -> InputError:
     cause, folder = (error.strerror or "cannot be read").lower(), Path(file).parent
-    if isinstance(error, FileNotFoundError) and os.access(folder, os.R_OK):
+    if isinstance(error, FileNotFoundError) and is_folder(folder) and os.access(folder, os.R_OK):
         cause += did_you_mean(Path(file).name, (entry.name for entry in folder.iterdir()), count=1)
     return InputError(cause, file)
 

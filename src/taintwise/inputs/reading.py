@@ -1,9 +1,12 @@
-"""Reads one source. A file that the user named must parse; in a folder, what is not a manifest is passed over."""
+"""Reads sources. What the user named must parse; in a folder, what is not a manifest is passed over."""
 
 from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
 
 from taintwise.inputs.discovery import Source
-from taintwise.inputs.files import STDIN, STDIN_NAME, read_buffer
+from taintwise.inputs.files import STDIN, STDIN_NAME, read_buffer, real_path
 from taintwise.inputs.formats.documents import Document
 from taintwise.inputs.formats.json_reader import Buffer
 from taintwise.inputs.formats.streams import documents_in
@@ -11,18 +14,99 @@ from taintwise.inputs.formats.text import encoding_of
 from taintwise.inputs.objects.contents import Contents
 from taintwise.inputs.objects.templates import Templates
 from taintwise.inputs.objects.workloads import OWNER_KINDS, is_patch
-from taintwise.inputs.unrendered import is_due_to_templating, is_ytt_template, looks_like_manifest, refuse_placeholders
+from taintwise.inputs.unrendered import (
+    is_due_to_templating,
+    is_ytt_template,
+    looks_like_manifest,
+    refuse_placeholders,
+)
 from taintwise.model.errors import InputError
 from taintwise.model.origins import OriginKind
 
 _SNIFFED_BYTES = 2**22
 _READ_KINDS = frozenset({"Pod", "Node", "PodDisruptionBudget"} | {kind for _, kind in OWNER_KINDS})
 
+Part = tuple[Path, OriginKind]  # a source, by its real path
+
+
+class Arguments(Struct, frozen=True):
+    """What charts and Terraform modules are evaluated with."""
+
+    values: tuple[str, ...] = ()
+    set_values: tuple[str, ...] = ()
+    var_files: tuple[str, ...] = ()
+
+    def concerning(self, kind: OriginKind) -> "Arguments":
+        if kind is OriginKind.HELM:
+            return Arguments(self.values, self.set_values)
+        return Arguments(var_files=self.var_files if kind is OriginKind.TERRAFORM else ())
+
+
+class SourceReader:
+    """Reads each source once, however many clusters share it. The readers of folders are imported on first use."""
+
+    def __init__(self, templates: Templates) -> None:
+        self._templates = templates
+        self._outcomes: dict[tuple[Source, Arguments], Contents | InputError | None] = {}
+        self._parts: dict[Source, set[Part]] = {}
+
+    def read(self, source: Source, arguments: Arguments) -> Contents | InputError | None:
+        """None if it is passed over. An error is returned, since the other sources are still to be read."""
+        key = source, arguments.concerning(source.kind)
+        if key not in self._outcomes:
+            try:
+                self._outcomes[key] = self._read(*key)
+            except InputError as error:
+                self._outcomes[key] = error.with_traceback(None)
+        return self._outcomes[key]
+
+    def parts_of(self, source: Source) -> set[Part]:
+        """The other sources that this one takes in."""
+        if source not in self._parts:
+            try:
+                self._parts[source] = _parts_of(source)
+            except InputError:  # reading it says so
+                self._parts[source] = set()
+        return self._parts[source]
+
+    def _read(self, source: Source, arguments: Arguments) -> Contents | None:
+        folder = Path(source.path)
+        if source.kind is OriginKind.TERRAFORM:
+            from taintwise.inputs.pools.terraform import module_documents
+
+            return Contents(others=module_documents(folder, arguments.var_files))
+        if source.kind is OriginKind.HELM:
+            from taintwise.inputs.rendering.helm import render_chart
+
+            return gather(render_chart(folder, arguments.values, arguments.set_values), self._templates)
+        if source.kind is OriginKind.KUSTOMIZE:
+            from taintwise.inputs.rendering.kustomize import render_kustomization
+
+            return gather(render_kustomization(folder), self._templates)
+        return read_source(source, self._templates)
+
+
+def _parts_of(source: Source) -> set[Part]:
+    folder = Path(source.path)
+    if source.kind is OriginKind.TERRAFORM:
+        from taintwise.inputs.pools.terraform import called_folders
+
+        return {(real_path(called), source.kind) for called in called_folders(folder)}
+    if source.kind is OriginKind.HELM:
+        from taintwise.inputs.rendering.charts import local_dependencies
+
+        return {(real_path(chart), source.kind) for chart in local_dependencies(folder)}
+    from taintwise.inputs.rendering.kustomizations import parts_of
+
+    return parts_of(folder)
+
 
 def read_source(source: Source, templates: Templates) -> Contents | None:
     """None if it is passed over."""
     name, kind = (STDIN_NAME, OriginKind.STDIN) if source.path == STDIN else (source.path, OriginKind.FILE)
     buffer = read_buffer(source.path)
+    if source.is_plain_text:
+        return None
     if not source.is_named and is_ytt_template(buffer[:_SNIFFED_BYTES]):
         return None
     try:
@@ -47,6 +131,10 @@ def gather(documents: Iterable[Document], templates: Templates, strict: bool = T
     stray: Document | None = None
     for document in documents:
         if not (document.kind and document.api_version):
+            if (planned := _terraform_plan(document)) is not None:
+                contents.others += planned
+                found = True
+                continue
             if document.kind in _READ_KINDS and (strict or "spec" in document.data):
                 raise document.error(f"this {document.kind} has no apiVersion")
             stray = stray or document
@@ -62,6 +150,15 @@ def gather(documents: Iterable[Document], templates: Templates, strict: bool = T
     if stray is not None:
         _refuse_stray(stray, strict and not found)
     return contents if found else None
+
+
+def _terraform_plan(document: Document) -> list[Document] | None:
+    data = document.data
+    if not (isinstance(data, dict) and data.keys() & {"format_version", "terraform_version"}):
+        return None
+    from taintwise.inputs.pools.terraform import plan_documents
+
+    return plan_documents(document)
 
 
 def _refuse_stray(document: Document, is_alone: bool) -> None:

@@ -4,6 +4,7 @@ import re
 
 from taintwise.inputs.formats.documents import Document
 from taintwise.model.errors import InputError
+from taintwise.model.origins import FieldPath
 from taintwise.model.workloads import Workload
 
 # Go, Jinja, shell, ERB, Make and sed placeholders.
@@ -15,6 +16,10 @@ _YTT = re.compile(rb"(?:^|:)[ \t]*#@", re.MULTILINE)
 _HEADER_KEYS = [
     re.compile(rf"""(?:^|[{{,])[ \t-]*["']?{key}["']?[ \t]*:""", re.MULTILINE) for key in ("apiVersion", "kind")
 ]
+
+
+class NotRenderedError(InputError):
+    """A chart or a kustomization is sound, but needs something that it was not given."""
 
 
 def looks_like_manifest(text: str) -> bool:
@@ -35,14 +40,17 @@ def is_due_to_templating(error: InputError, text: str) -> bool:
 
 
 def refuse_placeholders(document: Document, workload: Workload) -> None:
+    if found := placeholder_in(workload):
+        raise document.error(f"{found[1]} is a placeholder", found[0])
+
+
+def placeholder_in(workload: Workload) -> tuple[FieldPath, str] | None:
     """A placeholder in a string parses, but an answer that rests on it would be wrong."""
     shape = workload.template.shape
-    fields: list[tuple[tuple[str | int, ...], str]] = [
+    fields: list[tuple[FieldPath, str]] = [
         (("tolerations", position, name), getattr(entry, name))
         for position, entry in enumerate(shape.tolerations)
         for name in ("key", "operator", "value", "effect")
     ]
-    fields += [(("nodeSelector", key), key + value) for key, value in shape.node_selector.items()]
-    for path, text in fields:
-        if _PLACEHOLDER.search(text):
-            raise document.error(f"{text} is a placeholder", (*workload.spec_path, *path))
+    fields += [(("nodeSelector", key), text) for key, value in shape.node_selector.items() for text in (key, value)]
+    return next((((*workload.spec_path, *path), text) for path, text in fields if _PLACEHOLDER.search(text)), None)

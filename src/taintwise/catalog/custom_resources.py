@@ -1,0 +1,51 @@
+"""Custom resources that carry tolerations, and where in them those stand."""
+
+from datetime import date
+from functools import cache
+from typing import Literal
+
+from msgspec import Struct
+
+from taintwise.catalog.package_data import read_table
+from taintwise.model.taints import Tolerations
+
+RunsAs = Literal["Deployment", "StatefulSet", "DaemonSet", "Job"]
+
+
+class Carrier(Struct, frozen=True, forbid_unknown_fields=True):
+    group: str
+    kinds: tuple[str, ...]
+    paths: tuple[str, ...]  # each is the mapping that holds `tolerations`, with [] for a list
+    source: str = ""
+    runs_as: RunsAs = "Deployment"
+    always_runs: bool = False  # it has pods even where the path is absent
+    is_partial: bool = False  # its tolerations are joined with others, so they do not say where its pods may run
+    makes: str = ""  # the name of the workload that its operator creates; {} is the resource's name
+    advice: str = ""
+
+
+class CalicoDefaults(Struct, frozen=True, forbid_unknown_fields=True):
+    source: str
+    narrowed_in: tuple[int, int]  # the operator's release from which Typha has `typha` and not `everything`
+    everything: Tolerations
+    control_plane: Tolerations
+    typha: Tolerations
+
+
+class _Table(Struct, forbid_unknown_fields=True):
+    checked: date
+    carrier: tuple[Carrier, ...]
+    calico: CalicoDefaults
+
+
+@cache
+def _table() -> _Table:
+    return read_table("custom_resources", _Table)
+
+
+def known_carriers(group: str, kind: str) -> list[Carrier]:
+    return [carrier for carrier in _table().carrier if carrier.group == group and kind in carrier.kinds]
+
+
+def calico_defaults() -> CalicoDefaults:
+    return _table().calico
