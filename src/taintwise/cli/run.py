@@ -1,3 +1,4 @@
+import gc
 import time
 from pathlib import Path
 from typing import Annotated, Literal
@@ -86,6 +87,7 @@ def run(
 
 
 def _one_pass(options: Options, read: Cluster | None, output: Output, *, cleanup: bool) -> None:
+    gc.disable()  # as for the other short runs
     failure = None
     if read and options.dry_run and (read.nodes or not cleanup):
         from taintwise.controller.offline import rehearse

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from taintwise.controller.actuator import Actuator
 from taintwise.controller.events import Events
 from taintwise.controller.feeds import NODE_FEED, feeds_for
@@ -82,8 +84,7 @@ class Term:
         self.set_policy(policy)
         await self.mirror.wait_synced()
         self._add_worker(Planner(self.cluster, policy, is_rehearsal=self._dry_run))
-        if dry_rules(policy) and not self._dry_run:
-            self._add_worker(Planner(self.cluster, policy, is_rehearsal=True))
+        self._add_rehearsal()
         return await self._finish()
 
     async def clean_up(self, declared: Cluster) -> tuple[list[Action], ClusterError | None]:
@@ -112,14 +113,19 @@ class Term:
         self.cluster.observers.append(_NodesOnly(planner) if self._once else planner)
         return worker
 
+    def _add_rehearsal(self) -> Worker | None:
+        """Rules under `dryRun` are rehearsed beside the real ones, with which they share the limits."""
+        if self._dry_run or not dry_rules(self._policy):
+            return None
+        policy = replace(self._policy, inject=tuple(entry for entry in self._policy.inject if entry.dry_run))
+        return self._add_worker(Planner(self.cluster, policy, is_rehearsal=True))
+
     def _restart_rehearsal(self) -> None:
-        """Rules under `dryRun` are rehearsed beside the real ones."""
         if self._rehearsing:
             self._rehearsing.cancel()
             self._rehearsing = None
             self.cluster.observers.remove(self._workers.pop().planner)
-        if dry_rules(self._policy) and not self._dry_run:
-            worker = self._add_worker(Planner(self.cluster, self._policy, is_rehearsal=True))
+        if worker := self._add_rehearsal():
             self._rehearsing = self._group.create_task(worker.run())
 
     def _wake(self) -> None:

@@ -41,8 +41,8 @@ class Worker:
         self._tasks = 0
         self._writing: dict[str, bool] = {}  # whether it was marked again meanwhile
         self._timers: dict[str, asyncio.TimerHandle] = {}
-        self._failures: Counter[str] = Counter()  # these wait for their timers, whatever else happens
-        self._resting: set[str] = set()
+        self._failures: Counter[str] = Counter()
+        self._resting: set[str] = set()  # after a failure, until the timer fires, whatever else happens
         self._rehearsed_pods: set[str] = set()
 
     @property

@@ -56,6 +56,7 @@ class Evictor:
         self._permit = permit
         self._notes = notes
         self._room = Room(cluster, classes)
+        self._is_only_node = False
 
     def drain(self, problem: Problem, record: ProblemRecord, reason: str, *, is_rehearsal: bool) -> ProblemRecord:
         rule, notes = problem_rule(problem.name), self._notes
@@ -83,6 +84,9 @@ class Evictor:
 
     def enforce(self, evict: Evict, node: Node) -> None:
         candidates = named_taints(evict, node, self._classes)
+        if candidates and evict.profiles:
+            others = (each for each in self._cluster.nodes.values() if each.name != node.name and each.is_ready)
+            self._is_only_node = not any(evict.node_selector.matches(each.labels) for each in others)
         wanted = list(self._unspared(evict, candidates)) if candidates else []
         if not wanted:
             return
@@ -113,8 +117,8 @@ class Evictor:
     def _left_alone_because(self, evict: Evict, pod: Pod, profile: Profile | None) -> str:
         if profile is None:
             return spared_because(pod, evict.spare)
-        if len(self._cluster.nodes) < 2:
-            reason = "descheduler does nothing in a cluster of one node"
+        if self._is_only_node:
+            reason = "descheduler does nothing unless it has two Ready nodes"
         else:
             reason = left_alone_because(profile, pod, self._cluster, self._notes.now)
         if reason:

@@ -162,10 +162,10 @@ class Moves:
                 self.backoffs[move.owner] = Delay(now + wait, before.times + 1, reason, "ReplacementReturned")
 
     def _is_over(self, move: Move, current: dict[PodId, Pod], now: float) -> bool:
-        if now >= move.until:
+        if now >= move.until or move.pod.node not in self._cluster.nodes:
             return True
         if move.replacement:
-            return current[move.replacement].ready
+            return current[move.replacement].ready or current[move.replacement].is_finished
         if self._is_present(move.pod):
             return False
         if move.pod.owner is None or move.owner.kind == "DaemonSet":

@@ -95,7 +95,7 @@ def record_of(node: Node) -> Record:
         if version > RECORD_VERSION:
             return Record(version=version)
         return replace(msgspec.json.decode(text, type=Record), version=RECORD_VERSION)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
         return BLANK
 
 

@@ -1,0 +1,66 @@
+import json
+
+import pytest
+
+from controller.support import GATE, agent, gate, policy, problem
+from controlplane import manifests as m
+from taintwise.api.checking import check
+from taintwise.api.loading import load
+
+OTHER = gate(key="other", name="other", daemonSets=["default/other"])
+US = {"app.kubernetes.io/name": "taintwise"}
+
+
+def findings(tmp_path, rules, objects):
+    (tmp_path / "policy.yaml").write_text(json.dumps(rules, indent=1))
+    (tmp_path / "objects.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    result = check(load(tmp_path / "objects.json", policy=tmp_path / "policy.yaml"))
+    return [finding for finding in result.findings if finding.rule == "invalid-policy"]
+
+
+@pytest.mark.parametrize(
+    ("sections", "objects", "subject", "words"),
+    [
+        ({"gates": [gate()]}, [m.daemonset("agents")], "Policy/net", "did you mean default/agents"),
+        ({"gates": [gate()]}, [m.daemonset("agent")], "DaemonSet/default/agent", "the gate's own taint"),
+        (
+            {"gates": [gate("NoExecute", mode="continuous")]},
+            [m.daemonset("agent", tolerations=[m.toleration(GATE, effect="NoExecute")])],
+            "DaemonSet/default/agent",
+            f"{GATE}:NoSchedule",
+        ),
+        (
+            {"gates": [gate(), OTHER]},
+            [agent(), m.daemonset("other", tolerations=[m.toleration("other")])],
+            "DaemonSet/default/other",
+            "the taint of gate net",
+        ),
+        ({"gates": [gate("NoExecute")]}, [agent(), m.deployment("us", labels=US)], "Deployment/default/us", "itself"),
+        ({"gates": [gate()], "problems": [problem(GATE)]}, [agent()], "Policy/kernel", "write the taint key"),
+        ({"gates": [gate()], "evict": {"taints": [GATE]}}, [agent()], "Policy/evict", "each time the gate shuts"),
+        ({"problems": [problem(m.NOT_READY)]}, [agent()], "Policy/kernel", "The control plane"),
+        (
+            {"gates": [gate(conditions=[{"type": "KernelDeadlock"}])], "problems": [problem()]},
+            [agent()],
+            "Policy/kernel",
+            "either way",
+        ),
+    ],
+)
+def test_a_policy_that_cannot_work_is_one_error_at_the_place_to_mend(tmp_path, sections, objects, subject, words):
+    (finding,) = findings(tmp_path, policy(**sections), objects)
+    assert (str(finding.object), finding.severity) == (subject, "error")
+    assert words in f"{finding.message} {finding.hint}"
+    assert finding.location.file.endswith("policy.yaml" if subject.startswith("Policy") else "objects.json")
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        {"gates": [gate("NoExecute", mode="continuous")], "problems": [problem()], "evict": {"taints": ["*"]}},
+        {"gates": [gate(nodeSelector="pool=a"), gate(name="second", nodeSelector="pool!=a")]},
+        {"problems": [problem(), problem(name="second")]},
+    ],
+)
+def test_rules_that_get_along_are_not_reported(tmp_path, sections):
+    assert findings(tmp_path, policy(**sections), [agent()]) == []
