@@ -99,6 +99,16 @@ def test_a_continuous_gate_evicts_only_after_evict_after_and_a_restart_keeps_the
     assert world.put(agent_pod("agent-b", born=300)).taints() == []
 
 
+def test_the_first_node_to_recover_does_not_get_the_next_one_emptied_at_once():
+    pods = [agent_pod(), agent_pod("agent-b", "b")]
+    limits = {"maxDisruptedNodes": 1, "maxDisruptedNodesPerHour": 2}
+    rules = policy(gates=[gate("NoExecute", mode="continuous", evictAfter="0s")], limits=limits)
+    world = World(rules, agent(), *pods, node("a"), node("b")).delete("agent-a", "agent-b").wait(10)
+    assert (world.taints("a"), world.taints("b")) == (HARD, SOFT)
+    assert world.put(agent_pod()).wait(59).taints("b") == SOFT
+    assert world.wait(1).taints("b") == HARD
+
+
 def test_a_startup_gate_stays_open_for_the_rest_of_the_boot():
     assert gated(agent_pod(), node("a")).delete("agent-a").report("a", "Ready", "Unknown").wait(3600).taints() == []
 

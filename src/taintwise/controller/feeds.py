@@ -126,8 +126,8 @@ class Feed(NamedTuple):
     fields: str | None = None
 
 
-def _workloads(plural: str, kind: str, fields: str | None = None) -> Feed:
-    return Feed(Resource("apps", "v1", plural, kind, True), Store.put_workload, Store.drop_workload, fields=fields)
+def _workloads(plural: str, kind: str, labels: str | None = None) -> Feed:
+    return Feed(Resource("apps", "v1", plural, kind, True), Store.put_workload, Store.drop_workload, labels=labels)
 
 
 NODE_FEED = Feed(NODES, Store.put_node, Store.drop_node)
@@ -136,7 +136,7 @@ _DAEMON_SETS = _workloads("daemonsets", "DaemonSet")
 _OWNERS = (
     _workloads("deployments", "Deployment"),
     _workloads("statefulsets", "StatefulSet"),
-    _workloads("replicasets", "ReplicaSet", "status.replicas!=0"),  # a Deployment's history is of no use here
+    _workloads("replicasets", "ReplicaSet", "!pod-template-hash"),  # a Deployment speaks for its own
 )
 _NAMESPACES = Feed(Resource("", "v1", "namespaces", "Namespace", False), Store.put_namespace, Store.drop_namespace)
 _CLAIMS = Feed(

@@ -16,6 +16,7 @@ from taintwise.model.taints import NO_EXECUTE, Taint
 from taintwise.model.workloads import Pod
 
 NEW_FOR = 600  # seconds; a node older than this that we have never gated is taken to be serving
+RECOVERY_GRACE = 60  # seconds
 
 
 class GateStep(Struct, frozen=True):
@@ -116,11 +117,16 @@ class Gatekeeper:
         return tuple(taint for taint in present if taint.key == full.key)
 
     def _may_evict(self, gate: Gate, served: bool, since: float) -> bool:
-        if served and not (gate.mode == "continuous" and self._notes.is_due(since + gate.evict_after)):
+        if served and not (gate.mode == "continuous" and self._notes.is_due(self._evicts_at(gate, since))):
             return False
         if not self._is_safe(gate, gate.taint):
             return False
         return self._permit.grants(gate_rule(gate.name), "NoExecute", is_limited=served)
+
+    def _evicts_at(self, gate: Gate, since: float) -> float:
+        """A mended agent returns node by node. The places that the first ones free must not go to emptying the rest."""
+        recovered = self._permit.recovered.get(gate.name, since)
+        return recovered + max(gate.evict_after, RECOVERY_GRACE) if recovered > since else since + gate.evict_after
 
     def _is_safe(self, gate: Gate, taint: Taint) -> bool:
         if objection := self._guard.objection(gate, taint, self._agents):

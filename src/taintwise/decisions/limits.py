@@ -39,6 +39,7 @@ class Ledger:
         self._sizes: Counter[str] = Counter()
         self._recorded: set[str] = set()
         self._claimed: set[str] = set()
+        self.recovered: dict[str, float] = {}  # by gate, when a node that it had emptied last came back
         self._started: dict[str, float] = {}  # also of nodes that are gone
 
     @property
@@ -104,6 +105,7 @@ class Permit:
 
     def __init__(self, policy: Policy, ledger: Ledger, notes: Notes) -> None:
         self.paused = policy.paused
+        self.recovered = ledger.recovered
         self._limits = policy.limits
         self._ledger = ledger
         self._notes = notes

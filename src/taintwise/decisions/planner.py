@@ -97,6 +97,9 @@ class Planner:
         problems = problem_steps(self._problems, node, stored, permit, notes)
         old = node_plan.with_adopted(stored, gates)
         new = node_plan.next_record(node, stored, gates, problems, paused=self.policy.paused)
+        for name, gate in stored.gates.items():
+            if gate.served and gate.evicts and not (name in new.gates and new.gates[name].evicts):
+                self.ledger.recovered[name] = notes.now
         evictor = Evictor(self.cluster, self.moves, self._classes, permit, notes)
         new = self._with_drains(new, problems.values(), evictor)
         if self._evict:
