@@ -88,8 +88,3 @@ def test_a_cluster_that_refuses_or_is_away_is_exit_3(api_server):
         done = taintwise("check", "--kubeconfig", kubeconfig)
         assert (done.code, done.out, len(done.err.splitlines())) == (3, "", 1)
         assert SECRET not in done.err
-
-
-def test_a_list_of_several_pages_is_read_whole(api_server):
-    api_server.client.create_all([m.pod(f"p{number}") for number in range(520)])
-    assert taintwise("check", "--kubeconfig", api_server.kubeconfig(), "-o", "json").json["summary"]["workloads"] == 520

@@ -1,34 +1,62 @@
-from typing import Annotated, Literal
+from importlib import import_module
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
+from typer.core import TyperCommand
 
-from taintwise.api import checking
+from taintwise.api import baselines, checking
 from taintwise.cli.console import complain, emit, style_for
 from taintwise.cli.options import Inputs, LabelSelector, OutputFile, taking_inputs
 from taintwise.model.errors import InputError
-from taintwise.model.findings import Severity
-from taintwise.reports.check_json import check_json
-from taintwise.reports.check_text import check_text
+from taintwise.model.findings import CheckResult, Severity
+
+Format = Literal["text", "json", "sarif", "junit", "github", "markdown", "html"]
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Take `--write-baseline FILE` for `--write-baseline --baseline FILE`."""
+        if not any(each.partition("=")[0] == "--baseline" for each in args):
+            split = (each.split("=", 1) if each.startswith("--write-baseline=") else [each] for each in args)
+            args = [part for parts in split for part in parts]
+            if "--write-baseline" in args[:-1] and not args[at := args.index("--write-baseline") + 1].startswith("-"):
+                args.insert(at, "--baseline")
+        return super().parse_args(ctx, args)
 
 
 @taking_inputs
 def check(
     inputs: Inputs,
     paths: Annotated[list[str] | None, Argument(metavar="[PATH]...", help="Files, folders, or -.")] = None,
-    output: Annotated[Literal["text", "json"], Option("--output", "-o")] = "text",
+    output: Annotated[Format, Option("--output", "-o")] = "text",
     output_file: OutputFile = None,
     fail_on: Annotated[
         Literal["error", "warning", "note", "never"], Option(help="Exit 1 at this severity or above.")
     ] = "error",
+    baseline: Annotated[str | None, Option(metavar="FILE", help="Report only findings that it lacks.")] = None,
+    write_baseline: Annotated[bool, Option("--write-baseline", help="Put today's findings in the baseline.")] = False,
     selector: LabelSelector = None,
 ) -> None:
     """Find taint and toleration faults in files, or with no paths in the live cluster."""
+    if write_baseline and not baseline:
+        raise InputError("--write-baseline needs a file: add --baseline FILE")
+    threshold = None if fail_on == "never" else Severity(fail_on)
     inventory = inputs.load(*paths or ())
     for error in inventory.errors:
         complain(error)
     result = checking.check(inventory, namespace=inputs.namespace, selector=selector)
+    if baseline and write_baseline:
+        if inventory.errors:
+            raise InputError("the baseline was not written, since it would lack the findings of the broken files")
+        baselines.write_baseline(result, baseline)
+    if baseline:
+        result = baselines.apply_baseline(result, baseline)
     if result.workloads or result.nodes or result.pools or not inventory.errors:
-        emit(check_json(result) if output == "json" else check_text(result, style_for(output_file)), output_file)
-    if inventory.errors:
-        raise Exit(InputError.exit_code)
-    raise Exit(int(fail_on != "never" and result.fails(Severity(fail_on))))
+        emit(_report(result, output, threshold, output_file), output_file)
+    raise Exit(InputError.exit_code if inventory.errors else int(threshold is not None and result.fails(threshold)))
+
+
+def _report(result: CheckResult, output: Format, threshold: Severity | None, output_file: str | None) -> str:
+    write = getattr(import_module(f"taintwise.reports.check_{output}"), f"check_{output}")
+    extra = {"text": [style_for(output_file)], "junit": [threshold]}.get(output, [])
+    return str(write(result, *extra))

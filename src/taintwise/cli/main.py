@@ -13,7 +13,7 @@ from taintwise import __version__
 from taintwise.cli.console import complain
 from taintwise.model.errors import TaintwiseError
 
-COMMANDS = ("check", "explain", "simulate", "fix", "diff", "matrix", "snapshot", "rules", "run")
+COMMANDS = ("check", "explain", "simulate", "fix", "diff", "matrix", "snapshot", "rules", "schema", "run")
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
@@ -33,7 +33,7 @@ def _root(
     """
 
 
-def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
+def build_app(commands: tuple[str, ...]) -> typer.Typer:
     app = typer.Typer(
         callback=_root,
         no_args_is_help=True,
@@ -42,7 +42,8 @@ def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     for name in commands:
-        app.command(name)(getattr(import_module(f"taintwise.cli.{name}"), name))
+        module = import_module(f"taintwise.cli.{name}")
+        app.command(name, cls=getattr(module, "Command", None))(getattr(module, name))
     return app
 
 
@@ -51,11 +52,12 @@ def main() -> None:
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     # Only the command that was asked for is imported: `check` runs in pre-commit, and must start at once.
-    chosen = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
-    if chosen != ("run",):
+    first = "".join(sys.argv[1:2])
+    chosen = (first,) if first in COMMANDS else () if first == "--version" else COMMANDS
+    if "run" not in chosen:
         gc.disable()  # a short run makes millions of objects and almost no cycles
     try:
-        build_app(chosen or COMMANDS)()
+        build_app(chosen)()
     except TaintwiseError as error:
         complain(error)
         sys.exit(error.exit_code)

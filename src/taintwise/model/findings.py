@@ -40,6 +40,22 @@ class Finding(Struct, frozen=True, kw_only=True):
     clusters: tuple[str, ...] = ()  # named only when the inputs hold several
     workload: Workload | None = None
 
+    @property
+    def source_file(self) -> str:
+        """The file or rendered folder that its object comes from. Unlike `location`, no edit of a field moves it."""
+        origin = self.workload.origin if self.workload else None
+        return (origin.root or origin.file) if origin else self.location.file
+
+
+class BaselineEntry(Struct, frozen=True, order=True, omit_defaults=True):
+    """A finding that a team knows of. It has no line and no message, so it survives edits and rewording."""
+
+    file: str  # relative to the baseline's folder, with forward slashes; empty for a live cluster
+    object: str
+    rule: str
+    severity: Severity
+    component: str = ""
+
 
 class CheckResult(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...]  # grouped by object, worst first
@@ -49,6 +65,8 @@ class CheckResult(Struct, frozen=True, kw_only=True):
     nodes: int = 0
     pools: int = 0
     passed_over: int = 0  # files in folders that are not Kubernetes objects
+    baselined: int = 0
+    stale: tuple[BaselineEntry, ...] = ()  # entries of the baseline that no longer occur
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity is severity for finding in self.findings)

@@ -1,5 +1,7 @@
 """Findings as JSON."""
 
+import msgspec
+
 from taintwise.model.findings import CheckResult, Finding, Severity
 from taintwise.reports.json_document import json_document
 
@@ -23,11 +25,11 @@ def finding_fields(finding: Finding) -> dict[str, object]:
 def check_json(result: CheckResult) -> str:
     summary = {f"{severity}s": result.count(severity) for severity in Severity} | {
         "waived": result.waived,
+        "baselined": result.baselined,
         "workloads": result.workloads,
         "nodes": result.nodes,
         "pools": result.pools,
         "filesPassedOver": result.passed_over,
     }
-    return json_document(
-        {"findings": list(map(finding_fields, result.findings)), "summary": summary}, result.assumptions
-    )
+    findings, stale = list(map(finding_fields, result.findings)), msgspec.to_builtins(result.stale)
+    return json_document({"findings": findings, "staleBaselineEntries": stale, "summary": summary}, result.assumptions)

@@ -12,6 +12,7 @@ _LONGEST_EXCERPT = 110
 
 def check_text(result: CheckResult, style: Style = PLAIN) -> str:
     blocks = ["\n".join(_finding_lines(finding, style)) for finding in result.findings]
+    blocks.append("\n".join(style.wrap(text) for text in stale_notices(result)))
     blocks += ["\n".join(assumption_lines(result.assumptions, style)), style.paint(summary(result), "bold")]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -38,11 +39,19 @@ def object_title(finding: Finding) -> str:
     return str(finding.object).replace("/", " ", 1)
 
 
+def stale_notices(result: CheckResult) -> Iterator[str]:
+    for entry in result.stale:
+        place = f" in {entry.file}" if entry.file else ""
+        yield f"No longer occurs, so it can leave the baseline: {entry.rule} on {entry.object}{place}."
+
+
 def summary(result: CheckResult) -> str:
     found = [plural(count, severity) for severity in Severity if (count := result.count(severity))]
     read = ((result.workloads, "workload"), (result.nodes, "node"), (result.pools, "pool"))
     subjects = listing(plural(count, noun) for count, noun in read if count)
     asides = [f"{result.waived:,} waived"] * bool(result.waived)
+    asides += [f"{result.baselined:,} in the baseline"] * bool(result.baselined)
     asides += [f"{plural(result.passed_over, 'file')} passed over"] * bool(result.passed_over)
-    text = f"{listing(found) or 'No findings'} in {subjects or 'what could be read'}"
+    nothing = "No new findings" if result.baselined else "No findings"
+    text = f"{listing(found) or nothing} in {subjects or 'what could be read'}"
     return f"{text} ({', '.join(asides)})." if asides else f"{text}."

@@ -1,0 +1,46 @@
+name: taintwise
+description: Find faults in Kubernetes taints and tolerations, and annotate the pull request with them.
+inputs:
+  paths:
+    description: Files and folders to check, one on each line.
+    default: .
+  policy:
+    description: A Policy file. By default taintwise.yaml, if it exists.
+    default: ""
+  baseline:
+    description: A baseline file. Findings that are in it do not fail.
+    default: ""
+  fail-on:
+    description: error, warning, note or never.
+    default: error
+  sarif-file:
+    description: Also write SARIF to this file, for github/codeql-action/upload-sarif.
+    default: ""
+runs:
+  using: composite
+  steps:
+    - name: Install taintwise
+      shell: bash
+      run: |
+        python3 -m venv "$RUNNER_TEMP/taintwise"
+        "$RUNNER_TEMP/taintwise/bin/pip" install --quiet -c "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
+    - name: Check
+      shell: bash
+      # Inputs reach the script as variables, so that none can be taken for shell code.
+      env:
+        PATHS: ${{ inputs.paths }}
+        POLICY: ${{ inputs.policy }}
+        BASELINE: ${{ inputs.baseline }}
+        FAIL_ON: ${{ inputs.fail-on }}
+        SARIF_FILE: ${{ inputs.sarif-file }}
+      run: |
+        check=("$RUNNER_TEMP/taintwise/bin/taintwise" check)
+        while IFS= read -r path; do
+          if [ -n "$path" ]; then check+=("--filename=$path"); fi
+        done <<< "${PATHS:-.}"
+        if [ -n "$POLICY" ]; then check+=("--policy=$POLICY"); fi
+        if [ -n "$BASELINE" ]; then check+=("--baseline=$BASELINE"); fi
+        # Bad input fails the last command too, so these two need not stop it from annotating.
+        "${check[@]}" --fail-on never -o markdown >> "$GITHUB_STEP_SUMMARY" 2> /dev/null || true
+        if [ -n "$SARIF_FILE" ]; then "${check[@]}" --fail-on never -o sarif > "$SARIF_FILE" 2> /dev/null || true; fi
+        "${check[@]}" "--fail-on=$FAIL_ON" -o github

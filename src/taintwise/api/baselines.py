@@ -1,0 +1,55 @@
+"""Baseline files: reading one into a check, and writing one from it."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from taintwise.analysis.baselines import entry_of, without_known
+from taintwise.inputs.files import STDIN_NAME, read_buffer
+from taintwise.inputs.formats.documents import dig
+from taintwise.inputs.formats.streams import documents_in
+from taintwise.model.errors import InputError
+from taintwise.model.findings import BaselineEntry, CheckResult
+
+_VERSION = 1
+
+
+def _file_namer(baseline: Path) -> Callable[[str], str]:
+    """Names that do not depend on the working folder, or on where the repository was cloned."""
+    folder = baseline.resolve().parent
+    return lambda file: (
+        file if file in ("", STDIN_NAME) else Path(os.path.relpath(Path(file).resolve(), folder)).as_posix()
+    )
+
+
+def _read(file: Path) -> tuple[BaselineEntry, ...]:
+    documents = list(documents_in(read_buffer(str(file)), str(file)))
+    if len(documents) != 1 or not isinstance(dig(documents[0].data, "baseline"), list):
+        raise InputError("not a baseline: make one with --write-baseline", str(file))
+    (document,) = documents
+    if document.data.get("version") != _VERSION:
+        raise document.error(f"this release reads only baselines of version {_VERSION}", ("version",))
+    return document.convert(document.data["baseline"], tuple[BaselineEntry, ...], ("baseline",))
+
+
+def apply_baseline(result: CheckResult, file: str | os.PathLike[str]) -> CheckResult:
+    """Only the findings that the baseline lacks. Its entries that no longer occur are in `stale`."""
+    return without_known(result, _read(Path(file)), _file_namer(Path(file)))
+
+
+def write_baseline(result: CheckResult, file: str | os.PathLike[str]) -> None:
+    """Refuses to overwrite a file that is not a baseline."""
+    path = Path(file)
+    if path.is_file() and path.stat().st_size:
+        _read(path)
+    name_file = _file_namer(path)
+    # One entry on each line, so that a review shows what was added and merges rarely conflict.
+    entries = sorted(entry_of(finding, name_file) for finding in result.findings)
+    lines = ",".join(f"\n  {json.dumps(msgspec.to_builtins(entry))}" for entry in entries)
+    try:
+        path.write_text(f'{{"version": {_VERSION}, "baseline": [{lines}\n]}}\n', encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from None

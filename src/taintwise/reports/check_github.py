@@ -1,0 +1,28 @@
+"""Findings as GitHub Actions workflow commands, which become annotations on a pull request."""
+
+from taintwise.model.findings import CheckResult, Severity
+from taintwise.reports.check_text import stale_notices, summary
+from taintwise.reports.ci_paths import has_file, repository_path
+from taintwise.reports.terminal import visible
+
+_COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
+
+
+def check_github(result: CheckResult) -> str:
+    lines = []
+    for finding in result.findings:
+        place = {"file": repository_path(finding.location.file), "line": str(finding.location.line or 1)}
+        properties = (place if has_file(finding) else {}) | {"title": f"{finding.rule}: {finding.object}"}
+        lines.append(_command(_COMMANDS[finding.severity], properties, finding.message, finding.hint))
+    lines += [_command("notice", {"title": "Assumed"}, assumption.message) for assumption in result.assumptions]
+    lines += [_command("notice", {"title": "Baseline"}, notice) for notice in stale_notices(result)]
+    return "\n".join([*lines, summary(result)]) + "\n"
+
+
+def _command(name: str, properties: dict[str, str], *lines: str) -> str:
+    fields = (f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items())
+    return f"::{name} {','.join(fields)}::{'%0A'.join(map(_escaped, filter(None, lines)))}"
+
+
+def _escaped(text: str) -> str:
+    return visible(text).replace("%", "%25")

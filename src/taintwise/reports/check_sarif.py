@@ -1,0 +1,72 @@
+"""Findings as SARIF 2.1.0, for code scanning."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from taintwise import __version__
+from taintwise.analysis.baselines import entry_of
+from taintwise.analysis.rules.registry import RULES
+from taintwise.model.findings import CheckResult, Finding
+from taintwise.reports.check_text import stale_notices
+from taintwise.reports.ci_paths import has_file, repository_path
+from taintwise.reports.json_document import to_json
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_RULE_INDEX = {rule.name: position for position, rule in enumerate(RULES)}
+
+
+def check_sarif(result: CheckResult) -> str:
+    rules = [
+        {
+            "id": rule.name,
+            "shortDescription": {"text": rule.summary},
+            "fullDescription": {"text": rule.details},
+            "help": {"text": f"{rule.summary} {rule.details}", "markdown": f"{rule.summary}\n\n{rule.details}"},
+        }
+        for rule in RULES
+    ]
+    notes = (*(assumption.message for assumption in result.assumptions), *stale_notices(result))
+    notifications = [{"level": "note", "message": _message(note)} for note in notes]
+    run = {
+        "tool": {"driver": {"name": "taintwise", "version": __version__, "rules": rules}},
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
+        "results": list(_results(result)),
+    }
+    return to_json({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
+
+
+def _message(text: str) -> dict[str, str]:
+    # In SARIF's plain text, [words](target) is a link.
+    return {"text": text.replace("](", "] (")}
+
+
+def _results(result: CheckResult) -> Iterator[dict[str, object]]:
+    seen: Counter[tuple[str, ...]] = Counter()
+    for finding in result.findings:
+        entry = entry_of(finding, repository_path)
+        identity = (entry.rule, entry.object, entry.component, entry.file)
+        seen[identity] += 1
+        fingerprint = hashlib.sha256(ascii((identity, seen[identity])).encode()).hexdigest()[:32]
+        yield {
+            "ruleId": finding.rule,
+            "ruleIndex": _RULE_INDEX[finding.rule],
+            "level": finding.severity,
+            "message": _message(f"{finding.object}: {finding.message} {finding.hint}".rstrip()),
+            "locations": [_location(finding)],
+            "partialFingerprints": {"taintwise/v1": fingerprint},
+        }
+
+
+def _location(finding: Finding) -> dict[str, object]:
+    location: dict[str, object] = {
+        "logicalLocations": [{"fullyQualifiedName": str(finding.object), "kind": "resource"}]
+    }
+    if has_file(finding):
+        path = repository_path(finding.location.file)
+        uri = Path(path).as_uri() if Path(path).is_absolute() else quote(path, errors="surrogateescape")
+        region = {"region": {"startLine": finding.location.line}} if finding.location.line else {}
+        location["physicalLocation"] = {"artifactLocation": {"uri": uri}, **region}
+    return location
