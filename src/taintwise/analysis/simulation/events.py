@@ -1,0 +1,49 @@
+"""What can be simulated, and on which nodes."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from taintwise.model.selectors import Selector
+from taintwise.model.taints import Taint
+from taintwise.model.units import Duration, Share
+
+DEFAULT_DOWN_FOR = Duration(120)
+
+
+class EventKind(StrEnum):
+    CORDON = "cordon"
+    DRAIN = "drain"
+    FAIL = "fail"
+    NOT_READY = "not-ready"
+    PRESSURE = "pressure"
+    TAINT = "taint"
+    UNTAINT = "untaint"
+    REBOOT = "reboot"
+    BOOT = "boot"
+
+
+class Event(Struct, frozen=True):
+    kind: EventKind
+    taints: tuple[Taint, ...] = ()  # for taint and untaint
+    condition: str = "MemoryPressure"  # for pressure
+    max_unavailable: Share | None = None  # with either of these two, a drain is a rolling upgrade
+    surge: Share | None = None
+    down_for: Duration = DEFAULT_DOWN_FOR  # for reboot, and for each node of a rolling upgrade
+
+    @property
+    def is_rolling(self) -> bool:
+        return self.max_unavailable is not None or self.surge is not None
+
+
+class Choice(Struct, frozen=True):
+    """The targets, as the user names them. Every part that is given must hold."""
+
+    nodes: tuple[str, ...] = ()
+    selector: Selector | None = None
+    pool: str = ""
+    zone: str = ""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.nodes or self.selector or self.pool or self.zone)

@@ -1,0 +1,59 @@
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from taintwise.analysis.simulation.events import DEFAULT_DOWN_FOR, EventKind
+from taintwise.api import simulating
+from taintwise.cli.console import emit, style_for
+from taintwise.cli.options import ClusterName, Inputs, OutputFile, taking_inputs
+from taintwise.reports.simulate_json import ranking_json, simulation_json
+from taintwise.reports.simulate_text import ranking_text, simulation_text
+
+
+@taking_inputs
+def simulate(
+    inputs: Inputs,
+    event: Annotated[str, Argument(metavar="EVENT", help=f"One of {', '.join(EventKind)}.")],
+    nodes: Annotated[list[str] | None, Argument(metavar="[NODE]...", help="The nodes that it happens to.")] = None,
+    selector: Annotated[str | None, Option("--selector", "-l", metavar="LABELS", help="Nodes by label.")] = None,
+    pool: Annotated[str | None, Option(metavar="NAME", help="The nodes of this pool.")] = None,
+    zone: Annotated[str | None, Option(metavar="NAME", help="The nodes in this zone.")] = None,
+    each: Annotated[bool, Option("--each", help="Try one node at a time, and rank them by the harm.")] = False,
+    taint: Annotated[list[str] | None, Option(metavar="KEY=VALUE:EFFECT", help="For taint and untaint.")] = None,
+    resource: Annotated[simulating.Pressure | None, Option(help="For pressure; by default memory.")] = None,
+    max_unavailable: Annotated[
+        str | None, Option(metavar="N|N%", help="Drain as a rolling upgrade, with this many nodes out at a time.")
+    ] = None,
+    surge: Annotated[
+        str | None, Option(metavar="N|N%", help="Drain as a rolling upgrade, with this many extra nodes.")
+    ] = None,
+    down_for: Annotated[
+        str | None,
+        Option(metavar="DURATION", help=f"How long a reboot or an upgrade takes; by default {DEFAULT_DOWN_FOR}."),
+    ] = None,
+    output: Annotated[Literal["text", "json"], Option("--output", "-o")] = "text",
+    output_file: OutputFile = None,
+    cluster_name: ClusterName = "",
+) -> None:
+    """Show what a drain, a failure, a taint or a boot would do to every pod, and when. Nothing is changed."""
+    options = simulating.Options(
+        selector=selector,
+        pool=pool,
+        zone=zone,
+        taints=taint,
+        resource=resource,
+        max_unavailable=max_unavailable,
+        surge=surge,
+        down_for=down_for,
+        namespace=inputs.namespace,
+        cluster_name=cluster_name,
+    )
+    simulating.event_of(event, options)
+    inventory, style = inputs.load(), style_for(output_file)
+    if each:
+        ranking = simulating.simulate_each(inventory, event, *nodes or (), **options)
+        emit(ranking_json(ranking) if output == "json" else ranking_text(ranking, style), output_file)
+        raise Exit(int(ranking.is_harmful))
+    simulation = simulating.simulate(inventory, event, *nodes or (), **options)
+    emit(simulation_json(simulation) if output == "json" else simulation_text(simulation, style), output_file)
+    raise Exit(int(simulation.is_harmful))

@@ -1,0 +1,118 @@
+"""A simulation for a terminal: the timeline, then the workloads that lose replicas, harm first."""
+
+from collections.abc import Iterator, Sequence
+
+from taintwise.analysis.simulation.events import Event, EventKind
+from taintwise.analysis.simulation.results import FOR_GOOD, Impact, Moment, NodeHarm, Ranking, Simulation, impacts_of
+from taintwise.model.units import Duration
+from taintwise.model.wording import listing, plural
+from taintwise.model.workloads import ObjectRef
+from taintwise.reports.terminal import PLAIN, Style, assumption_lines
+
+_FIRST_MOMENTS, _LAST_MOMENTS = 20, 4
+_MOST_HARMED, _MOST_DELAYED = 25, 8
+_MOST_NODES, _MOST_FOR_A_NODE = 10, 4
+_REST = "-o json lists them all."
+
+
+def simulation_text(simulation: Simulation, style: Style = PLAIN) -> str:
+    impacts = [impact for impact in simulation.impacts() if impact.loses_replicas]
+    harmed = [impact for impact in impacts if impact.outcome.is_harmful]
+    delayed = [impact for impact in impacts if not impact.outcome.is_harmful]
+    blocks = [
+        [style.paint(title(simulation.event, simulation.targets), "bold"), *_timeline(simulation.timeline, style)],
+        *(_harm_lines(impact, style) for impact in harmed[:_MOST_HARMED]),
+        _more(len(harmed) - _MOST_HARMED, "harmed workload"),
+        _delay_lines(delayed, style),
+        assumption_lines(simulation.assumptions, style),
+        [style.paint(summary(simulation), "bold")],
+    ]
+    return "\n\n".join(filter(None, ("\n".join(block) for block in blocks))) + "\n"
+
+
+def title(event: Event, targets: Sequence[str]) -> str:
+    if not targets:
+        return "A cold start of the cluster"
+    details = [f"--taint {taint}" for taint in event.taints]
+    details += [f"--max-unavailable {event.max_unavailable}"] * (event.max_unavailable is not None)
+    details += [f"--surge {event.surge}"] * (event.surge is not None)
+    details += [f"--down-for {event.down_for}"] * (event.kind is EventKind.REBOOT)
+    return " ".join([f"{event.kind.capitalize()}: {listing(targets)}", *details])
+
+
+def summary(simulation: Simulation) -> str:
+    counts = simulation.counts()
+    if not counts:
+        return "No pod is there to be harmed."
+    harmed = sum(count for outcome, count in counts.items() if outcome.is_harmful)
+    tally = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+    return f"Harm to {f'{harmed:,}' if harmed else 'none'} of {plural(len(simulation.pods), 'pod')}: {tally}."
+
+
+def _timeline(moments: Sequence[Moment], style: Style) -> Iterator[str]:
+    hidden = len(moments) - _FIRST_MOMENTS - _LAST_MOMENTS
+    shown = [*moments[:_FIRST_MOMENTS], *moments[-_LAST_MOMENTS:]] if hidden > 1 else moments
+    width = max((len(str(Duration(moment.at))) for moment in shown), default=0)
+    for position, moment in enumerate(shown):
+        if hidden > 1 and position == _FIRST_MOMENTS:
+            yield f"  {'':>{width}}  ... {hidden:,} more steps ..."
+        yield style.wrap(moment.event, f"  {Duration(moment.at)!s:>{width}}  ")
+
+
+def _name(ref: ObjectRef) -> str:
+    return str(ref).replace("/", " ", 1)
+
+
+def _loss(impact: Impact) -> str:
+    count, longest = len(impact.pods), impact.down_for
+    if impact.workload.kind in ("Pod", "DaemonSet") or impact.pods[0].is_assumed:
+        share = plural(count, "pod")
+    else:
+        share = f"{count:,} of {plural(impact.replicas, 'replica')}"
+    if longest == FOR_GOOD:
+        return f"{share}, down for good"
+    return f"{share}, down for {'up to ' * (count > 1)}{Duration(longest)}" if longest else share
+
+
+def _harm_lines(impact: Impact, style: Style) -> Iterator[str]:
+    yield f"{style.paint(impact.outcome, 'red')} {style.paint(_name(impact.workload), 'bold')}: {_loss(impact)}"
+    yield style.wrap(impact.pods[0].reason, "   = ")
+    if impact.workload.kind != "Pod" and not impact.pods[0].is_assumed:
+        yield style.wrap(f"Pods: {listing(fate.pod.partition('/')[2] for fate in impact.pods)}", "   = ")
+
+
+def _delay_lines(impacts: Sequence[Impact], style: Style) -> Iterator[str]:
+    for position, impact in enumerate(impacts[:_MOST_DELAYED]):
+        if position == 0:
+            yield style.paint("Short of replicas until they have started again:", "bold")
+        yield style.wrap(f"{_name(impact.workload)}: {_loss(impact)} ({impact.outcome})", "  ")
+    yield from (f"  {line}" for line in _more(len(impacts) - _MOST_DELAYED, "workload"))
+
+
+def _more(count: int, noun: str) -> list[str]:
+    return [f"... and {plural(count, f'more {noun}')}; {_REST}"] if count > 0 else []
+
+
+def ranking_text(ranking: Ranking, style: Style = PLAIN) -> str:
+    hurting = [harm for harm in ranking.nodes if harm.harmed or harm.outages]
+    harmful = sum(bool(harm.harmed) for harm in ranking.nodes)
+    verdict = f"Harm on {f'{harmful:,}' if harmful else 'none'} of {plural(len(ranking.nodes), 'node')}."
+    blocks = [
+        [style.paint(title(ranking.event, ["each node in turn"]), "bold")],
+        *(_node_lines(place, harm, style) for place, harm in enumerate(hurting[:_MOST_NODES], 1)),
+        _more(len(hurting) - _MOST_NODES, "node"),
+        assumption_lines(ranking.assumptions, style),
+        [style.paint(verdict, "bold")],
+    ]
+    return "\n\n".join(filter(None, ("\n".join(block) for block in blocks))) + "\n"
+
+
+def _node_lines(place: int, harm: NodeHarm, style: Style) -> Iterator[str]:
+    tally = f"{plural(len(harm.harmed), 'pod')} harmed, {harm.displaced:,} moved"
+    yield f"{place}. {style.paint(harm.node, 'bold')}: {tally}"
+    impacts = impacts_of(harm.harmed)
+    for impact in impacts[:_MOST_FOR_A_NODE]:
+        yield f"   {style.paint(impact.outcome, 'red')} {style.paint(_name(impact.workload))}: {_loss(impact)}"
+    yield from (f"   {line}" for line in _more(len(impacts) - _MOST_FOR_A_NODE, "workload"))
+    if harm.outages:
+        yield style.wrap(f"Left for a time with no replica: {listing(map(_name, harm.outages))}", "   ")

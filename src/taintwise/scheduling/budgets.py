@@ -1,0 +1,110 @@
+"""Disruption budgets: the disruption controller's count, and the Eviction API's answer."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec import Struct
+
+from taintwise.model.cluster import Budget
+from taintwise.model.shapes import Template
+from taintwise.model.wording import listing, plural
+from taintwise.model.workloads import Pod, Replacement, Workload
+
+_WITHOUT_SCALE = ("Job", "CronJob", "DaemonSet")
+
+
+class Status(Struct, frozen=True):
+    healthy: int
+    desired: int
+    fault: str = ""  # why it allows nothing, however many pods are healthy
+
+
+def is_healthy(pod: Pod) -> bool:
+    """A manifest states no status, and is taken to be Ready."""
+    return not pod.terminating and (pod.ready or not pod.phase)
+
+
+class Budgets:
+    """A workload with no pods is taken to have all its replicas Ready."""
+
+    def __init__(self, budgets: Iterable[Budget], workloads: Iterable[Workload]) -> None:
+        self._by_label: defaultdict[tuple[str, tuple[str, str] | None], list[Budget]] = defaultdict(list)
+        self._covering: dict[Template, tuple[Budget, ...]] = {}
+        for budget in budgets:
+            for label in _index_labels(budget):
+                self._by_label[budget.namespace, label].append(budget)
+        self._healthy: Counter[Budget] = Counter()
+        self._owners: defaultdict[Budget, dict[Workload, None]] = defaultdict(dict)
+        self._statuses: dict[Budget, Status] = {}
+        for workload in workloads if self._by_label else ():
+            for template, healthy in _members(workload):
+                for budget in self.covering(template):
+                    self._healthy[budget] += healthy
+                    self._owners[budget][workload] = None
+
+    def covering(self, template: Template) -> tuple[Budget, ...]:
+        if not self._by_label:
+            return ()
+        if template not in self._covering:
+            labels = (None, *template.labels.items())
+            near = (budget for label in labels for budget in self._by_label.get((template.namespace, label), ()))
+            self._covering[template] = tuple(it for it in near if it.selector and it.selector.matches(template.labels))
+        return self._covering[template]
+
+    def refusal(self, template: Template, is_ready: bool, gained: Mapping[Budget, int]) -> str:
+        """Why a running pod may not be evicted, after each budget has gained so many healthy pods (or lost them)."""
+        budgets = self.covering(template)
+        if not budgets:
+            return ""
+        if len(budgets) > 1:
+            return (
+                f"budgets {listing(sorted(it.name for it in budgets))} cover it, and the Eviction API allows only one"
+            )
+        budget = budgets[0]
+        status = self._status(budget)
+        healthy = status.healthy + gained.get(budget, 0)
+        if not is_ready and (budget.always_allows_unhealthy or healthy >= status.desired > 0):
+            return ""
+        if status.fault:
+            return f"budget {budget.name} allows no eviction, since {status.fault}"
+        if healthy <= status.desired:
+            return f"budget {budget.name} needs {plural(status.desired, 'healthy pod')} and has {healthy}"
+        return ""
+
+    def _status(self, budget: Budget) -> Status:
+        if budget not in self._statuses:
+            self._statuses[budget] = _count(budget, self._healthy[budget], list(self._owners[budget]))
+        return self._statuses[budget]
+
+
+def _index_labels(budget: Budget) -> list[tuple[str, str] | None]:
+    if budget.selector is None:
+        return []
+    for requirement in budget.selector.requirements:
+        if requirement.operator == "In":
+            return [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
+    return [None]
+
+
+def _members(workload: Workload) -> Iterator[tuple[Template, int]]:
+    if not workload.pods and workload.replicas:
+        yield workload.template, workload.replicas
+    for pod in workload.pods:
+        yield pod.template, is_healthy(pod)
+
+
+def _count(budget: Budget, healthy: int, owners: list[Workload]) -> Status:
+    least, most = budget.min_available, budget.max_unavailable
+    if most is None and least is not None and not least.is_percent:
+        return Status(healthy, least.amount)
+    if most is None and least is None:
+        return Status(healthy, 0, "it sets neither minAvailable nor maxUnavailable")
+    # The other forms count from the owners' scale.
+    if unscaled := next((it for it in owners if it.ref.kind in _WITHOUT_SCALE or it.is_agent), None):
+        return Status(healthy, 0, f"it counts from its pods' owners, and a {unscaled.ref.kind} has no scale")
+    expected = sum(owner.replicas for owner in owners if owner.replacement is not Replacement.NEVER)
+    if not expected:
+        return Status(healthy, 0, "it counts from its pods' owners, and they have none")
+    if most is not None:
+        return Status(healthy, max(expected - most.rounded_up(expected), 0))
+    return Status(healthy, least.rounded_up(expected) if least else 0)
