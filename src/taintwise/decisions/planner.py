@@ -23,6 +23,7 @@ from taintwise.decisions.node_record import RECORD_VERSION, Record, is_ignored, 
 from taintwise.decisions.pending_pods import missing_tolerations
 from taintwise.decisions.problems import ProblemStep, problem_steps
 from taintwise.decisions.taint_classes import TaintClasses
+from taintwise.model.frozen import FrozenMap
 from taintwise.model.nodes import Node
 from taintwise.model.policy import Policy
 from taintwise.model.taints import Taint, Tolerations
@@ -41,7 +42,7 @@ class Planner:
         self._guard: GateGuard | None = None
         self._steady: dict[str, dict[str, Steady]] = {}
         self._waiting: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
-        self._rehearsed: dict[str, tuple[Record, frozenset[Taint]]] = {}  # with the taints that were taken off
+        self._rehearsed: dict[str, tuple[Node, frozenset[Taint]]] = {}  # as written, and the taints taken off
         self._heir = ""
         self.set_policy(policy)
 
@@ -51,6 +52,7 @@ class Planner:
         self._problems = [each for each in policy.problems if self.is_rehearsal or not each.dry_run]
         self._inject = [each for each in policy.inject if self.is_rehearsal or not each.dry_run]
         self._evict = policy.evict if policy.evict and (self.is_rehearsal or not policy.evict.dry_run) else None
+        self._ready_annotations = {key for gate in policy.gates for key in gate.ready_annotations}
         self._guard = None
         for name in self.cluster.nodes:
             self.node_changed(name)
@@ -66,9 +68,11 @@ class Planner:
         node = self.cluster.nodes.get(name)
         if node is None or name not in self._rehearsed:
             return node
-        record, lifted = self._rehearsed[name]
-        kept = replace(node, taints=tuple(taint for taint in node.taints if taint not in lifted))
-        return rewritten(kept, record_of(node), record)
+        written, lifted = self._rehearsed[name]
+        ready = {key: value for key, value in written.annotations.items() if key in self._ready_annotations}
+        kept = tuple(taint for taint in node.taints if taint not in lifted)
+        shown = replace(node, taints=kept, annotations=FrozenMap(ready | node.annotations))
+        return rewritten(shown, record_of(node), record_of(written))
 
     def plan(self, name: str, now: float) -> NodePlan | None:
         """Once the plan's write has landed, failed or been rehearsed, call `release`."""
@@ -133,7 +137,7 @@ class Planner:
         name = plan.node.name
         if plan.needs_write:
             lifted = frozenset(self.cluster.nodes[name].taints) - frozenset(plan.wanted.taints)
-            self._rehearsed[name] = (record_of(plan.wanted), lifted)
+            self._rehearsed[name] = (plan.wanted, lifted)
             self.node_changed(name)
         for move in plan.moves:
             self.moves.succeeded(move)
