@@ -49,6 +49,19 @@ def run(
     leader_elect_lease_duration: Annotated[str, Option(metavar="TIME")] = "15s",
     leader_elect_renew_deadline: Annotated[str, Option(metavar="TIME")] = "10s",
     leader_elect_retry_period: Annotated[str, Option(metavar="TIME")] = "2s",
+    webhook_port: Annotated[int | None, Option(metavar="PORT", min=1, max=65535, help="Serve the webhook.")] = None,
+    webhook_host: Annotated[str, Option(metavar="HOST", help="By default every address.", show_default=False)] = "",
+    tls_cert_file: Annotated[str, Option(metavar="FILE", help="Read again on change.", show_default=False)] = "",
+    tls_private_key_file: Annotated[str, Option(metavar="FILE", show_default=False)] = "",
+    tls_self_issue: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="Keep a certificate in this Secret and its authority in these webhook configurations, dry run or not.",
+            show_default=False,
+        ),
+    ] = "",
+    tls_validity: Annotated[str, Option(metavar="TIME", help="Of a self-issued certificate.")] = "8760h",
 ) -> None:
     """Enforce the policy in a cluster: readiness gates, node problems, evictions and injected tolerations.
 
@@ -76,14 +89,20 @@ def run(
         listen=_address(listen) if listen else None,
         leadership=_leadership(leader_elect_name, leader_elect_namespace, *times) if leader_elect else None,
     )
+    if webhook_port and (once or cleanup):
+        complain("warning: the webhook is not served during a single pass")
     if once or cleanup:
         read = Inputs(files=files, policy=policy).load().single(cluster_name) if files else None
         return _one_pass(options, read, output, cleanup=cleanup)
     # Imported here, and below, so that a dry run on files loads no HTTP stack.
     from taintwise.controller import logs, process
+    from taintwise.controller.webhook.options import webhook_options
+    from taintwise.controller.webhook.server import webhook_server
 
+    tls = (tls_cert_file, tls_private_key_file, tls_self_issue, Duration.parse(tls_validity))
+    webhook = webhook_options(webhook_port, webhook_host, *tls)
     logs.configure_logs(log_level)
-    return process.run_forever(options)
+    return process.run_forever(options, webhook_server(webhook) if webhook else None)
 
 
 def _one_pass(options: Options, read: Cluster | None, output: Output, *, cleanup: bool) -> None:

@@ -26,9 +26,12 @@ T = TypeVar("T")
 Pass = tuple[list[Action], ClusterError | None]  # what was done, and the last write that failed
 
 
-def run_forever(options: Options) -> None:
+Server = Callable[[Replica], contextlib.AbstractAsyncContextManager[None]]
+
+
+def run_forever(options: Options, webhook: Server | None = None) -> None:
     files = PolicyFiles(options.policy_files)
-    _run(_until_signalled(lambda: _serve(options, files)))
+    _run(_until_signalled(lambda: _serve(options, files, webhook)))
 
 
 def run_once(options: Options, policy: Policy) -> Pass:
@@ -40,10 +43,12 @@ def clean_up(options: Options, declared: Cluster) -> Pass:
     return _run(_single_pass(options, lambda term: term.clean_up(declared)))
 
 
-async def _serve(options: Options, files: PolicyFiles) -> None:
+async def _serve(options: Options, files: PolicyFiles, webhook: Server | None) -> None:
     async with _connect(options) as client, asyncio.TaskGroup() as group, contextlib.AsyncExitStack() as servers:
         log.info("started", version=__version__, server=str(client.target.server), dry_run=options.dry_run)
         replica = Replica(client, options, files, group)
+        if webhook:
+            await servers.enter_async_context(webhook(replica))
         if options.listen:
             from taintwise.controller.health import serving_health
 

@@ -110,8 +110,12 @@ class Webhook:
             log.info("breach", object=each.subject, outcome=each.outcome, user=user, reason=each.message)
 
 
+def webhook_server(options: WebhookOptions) -> Callable[[Replica], contextlib.AbstractAsyncContextManager[None]]:
+    return lambda replica: _serving(options, replica)
+
+
 @contextlib.asynccontextmanager
-async def serving_webhook(options: WebhookOptions, replica: Replica) -> AsyncIterator[None]:
+async def _serving(options: WebhookOptions, replica: Replica) -> AsyncIterator[None]:
     certificate = _kept_certificate(options, replica)
     # aiohttp would print a traceback for each request that is not HTTP.
     silent = logging.Logger(__name__, logging.CRITICAL)
