@@ -1,0 +1,102 @@
+{{/* The ClusterRole's rules: what the policy reads, and what its rules that are not a dry run write. */}}
+{{- define "taintwise.clusterRules" -}}
+{{- $policy := .Values.policy | default dict -}}
+{{- $evict := $policy.evict | default dict -}}
+
+{{- $drains := list -}}
+{{- range $policy.problems }}{{ if .drain }}{{ $drains = append $drains . }}{{ end }}{{ end -}}
+{{- $evicting := compact (append $drains $evict) -}}
+{{- $onNodes := concat ($policy.gates | default list) ($policy.problems | default list) $evicting -}}
+{{- $fits := and $evict (dig "requireFit" true $evict) -}}
+
+{{- $reads := dict "/nodes" true -}}
+{{- $_ := set $reads "/pods" (or $policy.gates $evicting $policy.inject) -}}
+{{- $_ := set $reads "apps/daemonsets" (or $policy.gates $policy.inject) -}}
+{{- range list "apps/deployments" "apps/replicasets" "apps/statefulsets" -}}
+  {{- /* Also with `maxPerOwner: null`, since Helm may drop a null and so bring the default back. */ -}}
+  {{- $_ := set $reads . (or $evict $policy.inject) -}}
+{{- end -}}
+{{- range list "/namespaces" "/persistentvolumeclaims" "/persistentvolumes" "karpenter.sh/nodepools" -}}
+  {{- $_ := set $reads . $fits -}}
+{{- end -}}
+{{- range $evict.profiles -}}
+  {{- if .namespaceLabels }}{{ $_ := set $reads "/namespaces" true }}{{ end -}}
+  {{- if has "PodsWithoutPDB" (.protect | default list) }}{{ $_ := set $reads "policy/poddisruptionbudgets" true }}{{ end -}}
+  {{- if kindIs "string" .priorityThreshold }}{{ $_ := set $reads "scheduling.k8s.io/priorityclasses" true }}{{ end -}}
+{{- end -}}
+{{- if and .Values.webhook.enabled $policy.restrict -}}
+  {{- $_ := set $reads "node.k8s.io/runtimeclasses" true -}}
+  {{- if has "PodTolerationRestriction" (($policy.cluster).admissionPlugins | default list) -}}
+    {{- $_ := set $reads "/namespaces" true -}}
+  {{- end -}}
+{{- end -}}
+
+{{- range $name, $isRead := $reads }}
+{{- if $isRead }}
+- apiGroups: [{{ splitList "/" $name | first | quote }}]
+  resources: [{{ splitList "/" $name | last }}]
+  verbs: [list, watch]
+{{- end }}
+{{- end }}
+
+{{- if not .Values.dryRun }}
+{{- $patchesNodes := or .Values.rbac.nodeCleanup (include "taintwise.anyLive" $onNodes) }}
+{{- $patchesPods := include "taintwise.anyLive" ($policy.inject | default list) }}
+{{- if $patchesNodes }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, patch]
+{{- end }}
+{{- if $patchesPods }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, patch]
+{{- end }}
+{{- if include "taintwise.anyLive" $evicting }}
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+{{- end }}
+{{- if or $patchesNodes $patchesPods }}
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+{{- end }}
+
+{{- if eq (include "taintwise.certificateSource" .) "self" }}
+{{- $mutates := include "taintwise.mutates" . }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  resourceNames: [{{ include "taintwise.webhookName" . }}]
+  verbs: [get, patch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [{{ include "taintwise.webhookName" . }}]
+  verbs: [get{{ if $mutates }}, patch{{ end }}]
+{{- end }}
+{{- end -}}
+
+{{/* Not empty when one of these policy entries is not a dry run. */}}
+{{- define "taintwise.anyLive" -}}
+{{- range . }}{{ if not .dryRun }}true{{ end }}{{ end -}}
+{{- end -}}
+
+{{/* The Role's rules. RBAC cannot limit `create` to a name, so the chart makes the Secret, empty. */}}
+{{- define "taintwise.namespaceRules" -}}
+{{- if not .Values.dryRun }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "taintwise.name" . }}]
+  verbs: [get, update]
+{{- end }}
+{{- if eq (include "taintwise.certificateSource" .) "self" }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ include "taintwise.webhookName" . }}]
+  verbs: [get, patch]
+{{- end }}
+{{- end -}}

@@ -1,0 +1,55 @@
+{{- if .Values.metrics.alerts.enabled }}
+{{- $ours := printf "namespace=%q,service=\"%s-metrics\"" .Release.Namespace (include "taintwise.name" .) -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- merge (include "taintwise.metadata" . | fromYaml) (pick .Values.metrics.alerts "labels") | toYaml | nindent 2 }}
+spec:
+  groups:
+    - name: taintwise
+      rules:
+        - alert: TaintwiseHasNoLeader
+          expr: absent(taintwise_leader{ {{- $ours -}} } == 1)
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: No replica of taintwise is deciding, so gates do not open.
+        - alert: TaintwiseCannotWatch
+          expr: taintwise_ready{ {{- $ours -}} } == 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: A replica of taintwise has no current view of the cluster.
+        - alert: TaintwisePolicyRefused
+          expr: taintwise_policy_valid{ {{- $ours -}} } == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The policy has an error. The last good one is in force, and a new pod will not start.
+        - alert: TaintwiseNeedsAPerson
+          expr: max by (reason, rule) (taintwise_alarms{ {{- $ours -}} }) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: {{ "{{ $labels.reason }} for {{ $labels.rule }}. The Warning Events name the nodes." | quote }}
+        - alert: TaintwiseWritesFail
+          expr: rate(taintwise_write_errors_total{ {{- $ours -}} }[10m]) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The API server keeps refusing what taintwise writes.
+        {{- if .Values.webhook.enabled }}
+        - alert: TaintwiseReviewsFail
+          expr: rate(taintwise_webhook_reviews_total{ {{- $ours }},outcome=~"failed|malformed"}[10m]) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The webhook keeps answering with errors.
+        - alert: TaintwiseCertificateEnds
+          expr: taintwise_webhook_certificate_expiry_seconds{ {{- $ours -}} } - time() < 7 * 86400
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: The webhook's certificate ends within a week.
+        {{- end }}
+{{- end }}

@@ -1,0 +1,72 @@
+image:
+  # No image is published: build the Dockerfile and push it to a registry of your own.
+  repository: localhost/taintwise
+  tag: ""  # the chart's appVersion
+  digest: ""  # wins over the tag
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Log what would be done; change and deny nothing.
+dryRun: true
+
+# A taintwise Policy. A change applies without a restart, and RBAC and the pods' gate tolerations follow it.
+policy: {}
+
+webhook:
+  enabled: true
+  # For `restrict` alone. The mutating webhooks always fail open, and so does a dry run.
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  port: 9443
+  # The namespaces whose pods and workloads are reviewed: all of them, unless narrowed here.
+  namespaceSelector: {}
+  # In place of the Service, such as https://hooks.example.com:9443, for a process outside the cluster.
+  url: ""
+  certificate:
+    source: self  # or cert-manager
+    validity: 8760h
+    # For cert-manager: an issuer that fills in ca.crt. Without one, the chart makes an authority of its own.
+    issuerRef: {}
+
+metrics:
+  port: 8080
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+
+rbac:
+  create: true
+  # Keep the right to patch nodes when no rule needs it, so that the taints of a removed rule are still taken off.
+  nodeCleanup: true
+
+replicas: 2
+podDisruptionBudget: true
+priorityClassName: ""
+# Added to those for the gates' taints. On a cluster whose pools are all tainted, name one pool here.
+tolerations: []
+# How long a pod stays on a node that is not ready or unreachable.
+failoverSeconds: 60
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+resources:
+  requests:
+    cpu: 100m
+    memory: 192Mi
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+bindAddress: ""  # every address
+logLevel: info
+extraArgs: []
+fullnameOverride: ""
