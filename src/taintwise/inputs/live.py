@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Callable
 
 from taintwise.inputs.formats.documents import Document
+from taintwise.inputs.pools.facts import LIVE_KINDS
 from taintwise.kube.client import Client
+from taintwise.kube.discovery import served_resources, served_versions
 from taintwise.kube.errors import ForbiddenError, NotServedError
 from taintwise.kube.kubeconfig import Target
 from taintwise.kube.listing import list_pages
@@ -32,6 +34,7 @@ KINDS = (
     Resource("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass", namespaced=False),
     Resource("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass", namespaced=False),
 )
+_API_GROUPS = Resource("", "v1", "API groups with node pools", "APIGroup", namespaced=False)
 
 
 def read_live(
@@ -59,6 +62,7 @@ class _Reader:
                 async with asyncio.TaskGroup() as group:
                     for resource in KINDS:
                         group.create_task(self._read_kind(client, resource))
+                    group.create_task(self._read_pools(client))
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
         if set(KINDS) <= set(self._hidden):
@@ -77,6 +81,24 @@ class _Reader:
             for kind, resources, text in notes
             if resources
         ]
+
+    async def _read_pools(self, client: Client) -> None:
+        """A pool that has scaled to zero has no node to show that it is there."""
+        try:
+            versions = await served_versions(client)
+            groups = {group for group, _ in LIVE_KINDS}
+            served = [
+                resource
+                for group in sorted(groups & versions.keys())
+                for version in reversed(versions[group])
+                for resource in await served_resources(client, group, version)
+            ]
+        except ForbiddenError:
+            self._hidden.append(_API_GROUPS)
+            return
+        preferred = {(resource.group, resource.kind): resource for resource in served}
+        for kind in sorted(preferred.keys() & LIVE_KINDS.keys()):
+            await self._read_kind(client, preferred[kind])
 
     async def _read_kind(self, client: Client, resource: Resource) -> None:
         for namespace in (None, self._namespace) if resource.namespaced else (None,):

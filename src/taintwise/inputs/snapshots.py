@@ -1,4 +1,4 @@
-"""Cuts objects down to their scheduling facts. Only what a wire type names can get through."""
+"""Cuts objects down to their scheduling facts. Only a field that is named can get through."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,6 +10,7 @@ from taintwise.inputs.objects import wire
 from taintwise.inputs.objects.contents import ASSUMPTION_KIND
 from taintwise.inputs.objects.metadata import read_annotations
 from taintwise.inputs.objects.workloads import OWNER_KINDS
+from taintwise.inputs.pools.facts import pool_facts
 from taintwise.model.findings import Assumption
 from taintwise.model.policy import POLICY_VERSION
 
@@ -29,7 +30,7 @@ def scheduling_facts(document: Document) -> dict[str, Any] | None:
     """None for a kind that has none."""
     wire_type = _WIRE_TYPES.get((document.group, document.kind))
     if wire_type is None:
-        return None
+        return pool_facts(document)
     written = document.typed(wire_type)
     for part in _with_metadata(written):
         part.metadata.annotations = dict(read_annotations(part.metadata))

@@ -1,12 +1,14 @@
 """Pools: nodes that may not exist yet, so each label is a set of possible values."""
 
 from enum import StrEnum
+from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from taintwise.model.frozen import EMPTY, FrozenMap
+from taintwise.model.frozen import EMPTY, FrozenMap, Labels
 from taintwise.model.origins import FieldFault, Place
 from taintwise.model.selectors import Requirement
+from taintwise.model.shapes import Template
 from taintwise.model.taints import Taint
 from taintwise.model.workloads import ObjectRef
 
@@ -31,6 +33,19 @@ class LabelValues(Struct, frozen=True):
         return cls((Requirement(key, "Exists"),), unknown)
 
 
+class PodSelector(Struct, frozen=True):
+    """One of a Fargate profile's selectors. `*` and `?` are wildcards throughout."""
+
+    namespace: str
+    labels: Labels = EMPTY
+
+    def selects(self, template: Template) -> bool:
+        return fnmatchcase(template.namespace, self.namespace) and all(
+            any(fnmatchcase(key, wanted_key) and fnmatchcase(value, wanted) for key, value in template.labels.items())
+            for wanted_key, wanted in self.labels.items()
+        )
+
+
 class Autoscaler(StrEnum):
     NONE = "none"
     CLUSTER_AUTOSCALER = "cluster-autoscaler"
@@ -45,16 +60,21 @@ class Pool(Struct, frozen=True, eq=False, kw_only=True):
     unknown_labels: str = ""  # why labels that are not listed may be there too
     taints: tuple[Taint, ...] = ()  # as its nodes register, with the provider's own
     startup_taints: tuple[Taint, ...] = ()  # those that the source declares as such, apart from `taints`
+    taint_places: FrozenMap[Taint, Place] = EMPTY  # of those in `taints` that are written in the source
     unknown_taints: str = ""  # why there may be more
     min_size: int | None = None
     max_size: int | None = None  # None: unbounded or unknown
     autoscaler: Autoscaler = Autoscaler.NONE
     runs_daemons: bool = True  # not so on Fargate
+    pod_selectors: tuple[PodSelector, ...] | None = None  # if set, it takes no other pods
     faults: tuple[FieldFault, ...] = ()
 
     @property
     def can_have_nodes(self) -> bool:
         return self.max_size != 0
+
+    def is_open_to(self, template: Template) -> bool:
+        return self.pod_selectors is None or any(selector.selects(template) for selector in self.pod_selectors)
 
     def can_grow(self, size: int) -> bool:
         return self.autoscaler is not Autoscaler.NONE and (self.max_size is None or size < self.max_size)

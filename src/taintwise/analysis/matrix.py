@@ -1,0 +1,142 @@
+"""Workloads by pools: where each may run, were the nodes empty and healthy."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from taintwise.analysis.assumptions import assumptions_about
+from taintwise.analysis.scope import EVERYWHERE, Scope
+from taintwise.analysis.view import ClusterView, Site
+from taintwise.catalog.taints import TaintClass
+from taintwise.model.cluster import Inventory
+from taintwise.model.findings import Assumption
+from taintwise.model.origins import Location
+from taintwise.model.shapes import Template
+from taintwise.model.taints import Taint
+from taintwise.model.workloads import ObjectRef, Replacement, Workload
+from taintwise.scheduling.assessment import Assessment
+from taintwise.scheduling.blockers import Blocker, Filter
+from taintwise.scheduling.node_index import NodeSet
+from taintwise.scheduling.pool_filters import Answer
+
+
+class Column(Struct, frozen=True):
+    name: str  # unique in its table
+    taints: tuple[Taint, ...]  # the lasting ones, of any of its nodes
+    nodes: int
+
+
+class Cell(Struct, frozen=True, kw_only=True):
+    answer: Answer
+    taints: tuple[Taint, ...] = ()  # those that keep it off
+    filters: tuple[Filter, ...] = ()
+    reasons: tuple[str, ...] = ()  # why not, or why it is not known
+    nodes: int = 0  # of the pool's present nodes, how many would take it
+
+
+class Row(Struct, frozen=True):
+    object: ObjectRef
+    component: str
+    location: Location
+    managed_by: str
+    cells: tuple[Cell, ...]  # one for each column
+
+
+class Table(Struct, frozen=True):
+    cluster: str
+    columns: tuple[Column, ...]
+    rows: tuple[Row, ...]
+
+
+class Matrix(Struct, frozen=True):
+    tables: tuple[Table, ...]  # one for each cluster that has both workloads and pools
+    assumptions: tuple[Assumption, ...]
+
+
+def tabulate(inventory: Inventory, scope: Scope = EVERYWHERE) -> Matrix:
+    tables, assumptions = [], []
+    for cluster in inventory.clusters:
+        view = ClusterView(cluster)
+        workloads = [each for each in cluster.workloads if scope.includes(each) and _is_placed(each)]
+        assumptions += assumptions_about(view, workloads)
+        if workloads and view.sites:
+            tables.append(_table(view, sorted(workloads, key=lambda each: (each.ref.namespace, each.ref))))
+    return Matrix(tuple(tables), tuple(dict.fromkeys(assumptions)))
+
+
+def _is_placed(workload: Workload) -> bool:
+    return workload.replacement is not Replacement.STATIC
+
+
+def _table(view: ClusterView, workloads: Sequence[Workload]) -> Table:
+    pools = _sites_by_column(view)
+    known: dict[tuple[Template, bool, str], tuple[Cell, ...]] = {}
+    rows = []
+    for workload in workloads:
+        admitted = view.creation.admit(workload)
+        key = (admitted.template, workload.is_agent, admitted.refusal or "")
+        if key not in known:
+            assessment = view.empty.assess(admitted.template)
+            refused = Cell(answer=Answer.NO, reasons=(f"the API server refuses its pods: {admitted.refusal}",))
+            cells = (_cell(view, assessment, sites, workload.is_agent) for sites in pools.values())
+            known[key] = (refused,) * len(pools) if admitted.refusal else tuple(cells)
+        location = Location(workload.origin.file, workload.origin.line)
+        rows.append(Row(workload.ref, workload.component, location, workload.managed_by, known[key]))
+    columns = (
+        Column(name, _distinct(taint for site in sites for taint in site.lasting), _members(sites).bit_count())
+        for name, sites in pools.items()
+    )
+    return Table(view.cluster.name, tuple(columns), tuple(rows))
+
+
+def _sites_by_column(view: ClusterView) -> dict[str, list[Site]]:
+    """A declared pool shares a column with its nodes. Declared pools of one name, as in two clusters, do not."""
+    declared, columns = Counter(pool.name for pool in view.pools), defaultdict(list)
+    seen: Counter[str] = Counter()
+    for site in view.sites:
+        name = site.pool_name
+        if site.pool and declared[name] > 1:
+            seen[name] += 1
+            name = f"{name}#{seen[name]}"
+        columns[name].append(site)
+    return dict(sorted(columns.items()))
+
+
+def _members(sites: Iterable[Site]) -> NodeSet:
+    return sum(site.nodes for site in sites)
+
+
+def _cell(view: ClusterView, assessment: Assessment, sites: Sequence[Site], is_agent: bool) -> Cell:
+    sites = [site for site in sites if site.runs_daemons or not is_agent]
+    if not sites:
+        return Cell(answer=Answer.NO, reasons=("the pool runs no DaemonSets",))
+    members = open_nodes = _members(sites)
+    blockers = []
+    for blocker, refused in assessment.refusals:
+        if refused & members and _lasts(view, blocker):
+            blockers.append(blocker)
+            open_nodes &= ~refused
+    verdicts = [view.verdict(assessment.template, site.pool) for site in sites if site.pool]
+    if open_nodes or any(verdict.answer is Answer.YES for verdict in verdicts):
+        return Cell(answer=Answer.YES, nodes=open_nodes.bit_count())
+    if unknown := next((verdict for verdict in verdicts if verdict.answer is Answer.UNKNOWN), None):
+        return Cell(answer=Answer.UNKNOWN, reasons=unknown.unknowns)
+    blockers += [blocker for verdict in verdicts for blocker in verdict.blockers]
+    return Cell(
+        answer=Answer.NO,
+        taints=_distinct(blocker.taint for blocker in blockers if blocker.taint),
+        filters=tuple(dict.fromkeys(blocker.filter for blocker in blockers)),
+        reasons=tuple(dict.fromkeys(blocker.detail for blocker in blockers)),
+    )
+
+
+def _lasts(view: ClusterView, blocker: Blocker) -> bool:
+    """A cordon or a sick node says nothing about the pool, and the pods that it wants to be near are not there."""
+    if blocker.filter in (Filter.CORDON, Filter.POD_AFFINITY):
+        return False
+    return blocker.taint is None or view.classes.of(blocker.taint) is TaintClass.LASTING
+
+
+def _distinct(taints: Iterable[Taint]) -> tuple[Taint, ...]:
+    return tuple(dict.fromkeys(taints))
