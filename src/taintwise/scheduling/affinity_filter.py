@@ -4,11 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from taintwise.model.cluster import Namespace
 from taintwise.model.selectors import Selector
-from taintwise.model.shapes import PodTerm, Template
+from taintwise.model.shapes import PodShape, PodTerm, Template
 from taintwise.scheduling.blockers import Blocker, Filter, Refusal
 from taintwise.scheduling.node_index import NodeIndex, NodeSet
 from taintwise.scheduling.occupancy import Occupancy
 from taintwise.scheduling.spread_filter import with_label_keys
+
+
+def is_misread_by_some_releases(shape: PodShape) -> bool:
+    """Whether a namespaceSelector only excludes. 1.34.3 then matches every namespace (kubernetes/kubernetes#141526)."""
+    selectors = (term.namespace_selector for term in shape.affinity + shape.anti_affinity)
+    return any(selector and selector.requirements and selector.matches({}) for selector in selectors)
 
 
 class PodAffinity:

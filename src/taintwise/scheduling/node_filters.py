@@ -66,8 +66,10 @@ def bound_volumes(
     """Each claim whose volume is tied to some nodes, with the terms that say which."""
     for claim in template.claims:
         volume = volumes.get((template.namespace, claim))
-        if volume is not None and volume.node_terms is not None:
-            yield claim, volume.node_terms
+        terms = volume.node_terms if volume else None
+        # The scheduler shows a volume only the node's labels, so whatever a term asks of its name holds.
+        if terms is not None and all(term.is_empty or term.labels.requirements for term in terms):
+            yield claim, tuple(NodeTerm(term.labels) for term in terms)
 
 
 def volume_refusals(

@@ -1,0 +1,75 @@
+"""What would take a running pod off its node, and after how long."""
+
+from collections.abc import Iterator
+
+from taintwise.analysis.explain.results import Eviction
+from taintwise.analysis.view import ClusterView
+from taintwise.decisions.evictions import named_taints, violated_by
+from taintwise.model.nodes import Node
+from taintwise.model.shapes import Template
+from taintwise.model.taints import NO_EXECUTE, Taint
+from taintwise.model.units import Duration
+from taintwise.model.wording import listing
+from taintwise.model.workloads import Pod, Workload
+from taintwise.scheduling import node_states as states
+from taintwise.scheduling.timers import eviction_delay
+
+_ANY_OTHER = Taint("any other key", "", NO_EXECUTE)
+
+
+def evictions_of(view: ClusterView, workload: Workload, pod: Pod, template: Template) -> Iterator[Eviction]:
+    if pod.is_static:
+        yield Eviction("any taint, or a drain", None, "never: the kubelet runs it from a file")
+        return
+    tolerations, node = template.shape.tolerations, view.index.node(pod.node)
+    present = node.taints if node else ()
+    evicting = [taint for taint in present if eviction_delay(tolerations, [taint]) is not None]
+    if evicting:
+        delay = eviction_delay(tolerations, present)
+        timer = f"at most {Duration(delay)} after the timer started, and it is running now" if delay else "now"
+        yield Eviction(f"its node has {listing(evicting)}", delay, timer)
+    if node:
+        yield from _by_policy(view, pod, node)
+    grace = view.policy.cluster.node_monitor_grace_period
+    for trigger, taint, lag in (
+        ("its node reports not ready", states.NOT_READY_EVICTS, ""),
+        ("its node goes silent", states.UNREACHABLE_EVICTS, f", which takes {grace} or more"),
+    ):
+        if taint not in evicting:
+            delay = eviction_delay(tolerations, [taint])
+            yield Eviction(trigger, delay, "never" if delay is None else f"{_after(delay)} the taint lands{lag}")
+    # Its own entries name the only other taints that it treats specially.
+    named = (Taint(each.key, each.value, NO_EXECUTE) for each in tolerations if each.key and each.seconds is not None)
+    for taint in dict.fromkeys([*named, _ANY_OTHER]):
+        if taint not in (*evicting, states.NOT_READY_EVICTS, states.UNREACHABLE_EVICTS):
+            delay = eviction_delay(tolerations, [taint])
+            trigger = "a NoExecute taint that it does not name" if taint is _ANY_OTHER else f"the taint {taint}"
+            yield Eviction(trigger, delay, "never" if delay is None else f"{_after(delay)} it lands")
+    yield _drain(view, workload, pod)
+
+
+def _after(delay: int) -> str:
+    return f"{Duration(delay)} after" if delay else "as soon as"
+
+
+def _by_policy(view: ClusterView, pod: Pod, node: Node) -> Iterator[Eviction]:
+    evict = view.policy.evict
+    if evict and not evict.dry_run and (violations := violated_by(pod, named_taints(evict, node, view.classes))):
+        trigger = f"its node has {listing(dict.fromkeys(each.taint for each in violations))}"
+        yield Eviction(trigger, 0, "taintwise run moves it, unless the policy's evict spares it or a limit holds")
+
+
+def _drain(view: ClusterView, workload: Workload, pod: Pod) -> Eviction:
+    if workload.is_agent:
+        return Eviction("a drain", None, "never: a drain leaves a DaemonSet's pods")
+    budgets = [
+        budget.name
+        for budget in view.cluster.budgets
+        if budget.namespace == pod.template.namespace
+        and budget.selector
+        and budget.selector.matches(pod.template.labels)
+    ]
+    if len(budgets) > 1:
+        return Eviction("a drain", None, f"never: the API refuses, since budgets {listing(budgets)} all cover it")
+    when = f"as soon as disruption budget {budgets[0]} allows" if budgets else "at once"
+    return Eviction("a drain", 0, when if pod.owner else f"{when}, with --force; nothing recreates it")

@@ -1,0 +1,53 @@
+"""Sorts nodes and pools into groups that have the same blockers."""
+
+from collections.abc import Iterable
+
+from taintwise.analysis.explain.growth import Prospect
+from taintwise.analysis.explain.results import Group
+from taintwise.analysis.view import ClusterView
+from taintwise.model.taints import Tolerations
+from taintwise.scheduling.assessment import Assessment
+from taintwise.scheduling.blockers import Blocker, Filter
+from taintwise.scheduling.near_misses import near_miss
+from taintwise.scheduling.node_index import NodeSet
+
+_NOT_ASKED_FOR = (Filter.NODE_NAME, Filter.NODE_AFFINITY)
+
+
+def groups_of(view: ClusterView, assessment: Assessment, nodes: NodeSet, prospects: Iterable[Prospect]) -> list[Group]:
+    """Those that take the pod come first, then those that it asks for, and among them the least blocked."""
+    tolerations = assessment.template.shape.tolerations
+    groups = [
+        _group(tolerations, pool, tuple(view.index.names(part)), blockers)
+        for pool, members in view.nodes_by_pool.items()
+        for part, blockers in assessment.groups(members & nodes)
+    ]
+    groups += [
+        _group(tolerations, each.pool.name, (), each.verdict.blockers, each.verdict.unknowns)
+        for each in prospects
+        if each.would_come
+    ]
+    return sorted(groups, key=_distance)
+
+
+def _group(
+    tolerations: Tolerations,
+    pool: str,
+    nodes: tuple[str, ...],
+    blockers: Iterable[Blocker],
+    unknowns: tuple[str, ...] = (),
+) -> Group:
+    listed = tuple(blockers)
+    misses = (near_miss(tolerations, each.taint) for each in listed if each.taint and each.filter is Filter.TAINTS)
+    texts = tuple(dict.fromkeys(miss.text for miss in misses if miss))
+    return Group(pool=pool, nodes=nodes, blockers=listed, near_misses=texts, unknowns=() if listed else unknowns)
+
+
+def _distance(group: Group) -> tuple[bool, int, bool, bool, int]:
+    is_elsewhere = any(blocker.filter in _NOT_ASKED_FOR for blocker in group.blockers)
+    is_tainted = any(blocker.taint for blocker in group.blockers) and not group.near_misses
+    return is_elsewhere, len(group.blockers), bool(group.unknowns), is_tainted, -len(group.nodes)
+
+
+def clause(blocker: Blocker) -> str:
+    return f"it {blocker.detail}" if blocker.filter is Filter.TAINTS else blocker.detail

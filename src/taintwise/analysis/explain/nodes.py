@@ -1,0 +1,63 @@
+"""What each of a node's taints is, and what it holds back."""
+
+from functools import cache
+
+from taintwise.analysis.explain.results import NodeExplanation, TaintAccount
+from taintwise.analysis.explain.taint_stories import story_of
+from taintwise.analysis.scope import Scope
+from taintwise.analysis.view import ClusterView
+from taintwise.model.nodes import Node
+from taintwise.model.shapes import PodShape
+from taintwise.model.taints import NO_EXECUTE, NO_SCHEDULE, Taint
+from taintwise.scheduling.node_states import CORDONED
+from taintwise.scheduling.timers import eviction_delay
+from taintwise.scheduling.tolerations import tolerates
+
+
+def explain_node(view: ClusterView, node: Node, scope: Scope) -> NodeExplanation:
+    here = view.index.named(node.name)
+    workloads = [workload for workload in view.cluster.workloads if scope.includes(workload)]
+    pods = [pod for workload in workloads for pod in workload.pods]
+    residents = [pod for pod in pods if pod.node == node.name and pod.occupies_node]
+    movable = [pod for pod in residents if not (pod.is_static or pod.terminating)]
+
+    @cache
+    def selects(shape: PodShape) -> bool:
+        return shape.node_name in ("", node.name) and bool(
+            view.index.selected(shape.node_selector, shape.node_terms) & here
+        )
+
+    def holds_back(taint: Taint, shape: PodShape) -> bool:
+        applies = taint.effect == NO_EXECUTE or (taint.is_hard and not shape.node_name)
+        return applies and not tolerates(shape.tolerations, taint) and selects(shape)
+
+    def account(taint: Taint) -> TaintAccount:
+        makers = (each for each in workloads if each.ref.kind != "Pod" and each.makes_pods and each.replicas)
+        held = (each.ref for each in makers if holds_back(taint, view.admitted(each).shape))
+        delays = ((pod.key, eviction_delay(pod.template.shape.tolerations, [taint])) for pod in movable)
+        unwelcome = (pod.key for pod in movable if not tolerates(pod.template.shape.tolerations, taint))
+        story = story_of(view, taint)
+        return TaintAccount(
+            taint=taint,
+            kind=view.classes.of(taint),
+            meaning=story.meaning,
+            set_by=story.set_by,
+            removed_by=story.removed_by,
+            added=node.taint_times.get(taint, ""),
+            pending_pods=tuple(pod.key for pod in pods if pod.awaits_node and holds_back(taint, pod.template.shape)),
+            # A DaemonSet that is kept off leaves a gap, while other workloads only go elsewhere.
+            workloads=tuple(sorted(dict.fromkeys(held), key=lambda ref: ref.kind != "DaemonSet")),
+            staying=tuple(unwelcome) if taint.effect == NO_SCHEDULE else (),
+            evicted=tuple((key, delay) for key, delay in delays if delay is not None),
+        )
+
+    taints = dict.fromkeys((*node.taints, *([CORDONED] if node.unschedulable else ())))
+    return NodeExplanation(
+        object=node.ref,
+        pool=node.pool,
+        ready=node.is_ready,
+        cordoned=node.unschedulable,
+        pods=len(residents),
+        taints=tuple(map(account, taints)),
+        assumptions=view.cluster.assumptions,
+    )

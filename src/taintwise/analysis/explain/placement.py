@@ -1,0 +1,133 @@
+"""Where one candidate can run, and if nowhere, why not and what to do."""
+
+from msgspec.structs import replace
+
+from taintwise.analysis.explain.candidates import Candidate, assess, pinned, selected_nodes, without
+from taintwise.analysis.explain.groups import clause, groups_of
+from taintwise.analysis.explain.growth import autoscaler_outlook, prospects
+from taintwise.analysis.explain.obstacles import is_listed_whole, obstacles
+from taintwise.analysis.explain.remedies import Remedies
+from taintwise.analysis.explain.results import Explanation, Group
+from taintwise.analysis.view import ClusterView
+from taintwise.model.wording import listing, named, plural, sentence
+from taintwise.scheduling.assessment import Assessment
+from taintwise.scheduling.blockers import Filter
+from taintwise.scheduling.node_index import NodeSet
+from taintwise.scheduling.tolerations import untolerated
+
+
+def explain_placement(view: ClusterView, candidate: Candidate) -> Explanation:
+    with without(view, candidate.lifted):
+        explanation = _on_nodes_and_pools(view, candidate)
+    if not (found := obstacles(view, candidate)):
+        return explanation
+    return replace(
+        explanation,
+        schedulable=False,
+        summary=sentence("; and ".join(each.cause for each in found)),
+        cause=found[0].cause,
+        feasible_nodes=(),
+        feasible_pools=(),
+        scheduler_message=found[0].scheduler_message,
+        autoscaler="",
+        remedies=(*dict.fromkeys(each.remedy for each in found), *explanation.remedies),
+        notes=("The nodes are judged as if that were put right.",) if explanation.groups else (),
+    )
+
+
+def _on_nodes_and_pools(view: ClusterView, candidate: Candidate) -> Explanation:
+    ref = candidate.workload.ref
+    if not view.has_nodes and not is_listed_whole(view, candidate, "nodes"):
+        summary = "The input has no nodes or pools. Add their files with -f, or the live cluster with --cluster."
+        return Explanation(object=ref, workload=ref, schedulable=None, summary=summary, cause="no nodes are known")
+    assessment, new_nodes = assess(view, candidate), prospects(view, candidate)
+    judged = selected_nodes(view, candidate) if candidate.is_daemon_set else view.index.all
+    if candidate.is_daemon_set:
+        new_nodes = [each for each in new_nodes if each.verdict.is_selected]
+    groups = groups_of(view, assessment, judged, new_nodes)
+    taking = [group for group in groups if not group.blockers and not group.unknowns]
+    is_open = any(not group.blockers for group in groups)
+    explanation = Explanation(
+        object=ref,
+        workload=ref,
+        schedulable=True if taking else None if is_open else False,
+        summary=_summary(view, groups, taking),
+        cause=_cause(groups),
+        feasible_nodes=tuple(view.index.names(assessment.feasible & judged)),
+        feasible_pools=tuple(sorted({group.pool for group in taking})),
+        groups=tuple(groups),
+    )
+    if candidate.is_daemon_set:
+        return _for_daemon_set(view, candidate, assessment, judged, explanation)
+    if assessment.feasible:
+        return explanation
+    # A pod that names its node never comes before the scheduler, and pools alone do not say what it would count.
+    is_heard = not candidate.template.shape.node_name and (view.cluster.nodes or not view.cluster.pools)
+    tolerations = candidate.template.shape.tolerations
+    sites = view.selected_sites(candidate.template)
+    hopeful = sum(nodes for site, nodes in sites if not untolerated(tolerations, site.lasting))
+    remedies = [] if taking else Remedies(view, candidate).for_groups(groups)
+    return replace(
+        explanation,
+        scheduler_message=assessment.scheduler_message() if is_heard else "",
+        autoscaler=autoscaler_outlook(view, candidate, new_nodes, hopeful) if view.cluster.nodes or not is_open else "",
+        remedies=tuple(remedies or ([] if groups else ["Add a node, or give a pool a size."])),
+    )
+
+
+def _summary(view: ClusterView, groups: list[Group], taking: list[Group]) -> str:
+    if count := sum(len(group.nodes) for group in taking):
+        return f"{count:,} of {plural(len(view.cluster.nodes), 'node')} would take it."
+    if taking:
+        pools = named("pool", [group.pool for group in taking])
+        return f"No node takes it now, but a new node of {pools} would." if view.cluster.nodes else f"It fits {pools}."
+    if groups and not groups[0].blockers:
+        return f"It may fit pool {groups[0].pool}: {groups[0].unknowns[0]}."
+    return f"No node or pool{'' if view.cluster.is_complete else ' in the input'} takes it."
+
+
+def _cause(groups: list[Group]) -> str:
+    if not groups:
+        return "there are no nodes"
+    nearest = next((group for group in groups if group.nodes and group.blockers), groups[0])
+    if not groups[0].blockers:
+        return "a node would take it now" if groups[0].nodes else "it waits for a new node"
+    # Without the amount, so that pods of different sizes have the same cause.
+    return "; ".join(
+        f"too little room ({each.subject})" if each.filter is Filter.RESOURCES else clause(each)
+        for each in nearest.blockers
+    )
+
+
+def _for_daemon_set(
+    view: ClusterView, candidate: Candidate, assessment: Assessment, selected: NodeSet, explanation: Explanation
+) -> Explanation:
+    """Its controller makes no pod for a node whose taints it does not tolerate, but takes no account of room."""
+    index, groups = view.index, explanation.groups
+    wanted = selected & assessment.feasible_but_for(*(each for each in Filter if each is not Filter.TAINTS))
+    running = index.named(*(pod.node for pod in candidate.lifted if pod.occupies_node))
+    stuck, gaps = wanted & ~assessment.feasible & ~running, selected & ~wanted
+    parts = []
+    if selected:
+        count = len(explanation.feasible_nodes)
+        parts.append(f"It can run on {count:,} of the {plural(selected.bit_count(), 'node')} that it selects")
+    if pools := [group for group in groups if not group.nodes]:
+        fitting = sum(not group.blockers and not group.unknowns for group in pools)
+        parts.append(f"It fits {fitting:,} of the {plural(len(pools), 'declared pool')} that it selects")
+    if gaps:
+        parts.append(f"Taints keep a new pod off {named('node', index.names(gaps))}")
+    if stuck:
+        parts.append(f"Its pod stays Pending on {named('node', index.names(stuck))}")
+    message = ""
+    if stuck and not candidate.template.shape.node_name:
+        message = view.occupied.assess(pinned(candidate.template, index.first(stuck).name)).scheduler_message()
+    remedies = Remedies(view, candidate).for_groups(list(groups))
+    kept = index.names(running & selected & ~assessment.feasible)
+    return replace(
+        explanation,
+        schedulable=False if stuck else explanation.schedulable,
+        summary=" ".join(map(sentence, parts)) or "It selects no node or pool.",
+        scheduler_message=message,
+        remedies=tuple(remedies if groups else ["Change its nodeSelector or node affinity, or label nodes to match."]),
+        notes=(f"It has a pod on {listing(kept)} now, which would not come back if deleted.",) if kept else (),
+    )

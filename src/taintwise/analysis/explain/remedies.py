@@ -1,0 +1,153 @@
+"""What to do about blockers. A remedy clears every blocker of some group, since clearing fewer would change nothing."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from taintwise.analysis.boot import removed_keys
+from taintwise.analysis.explain.candidates import Candidate
+from taintwise.analysis.explain.results import Group
+from taintwise.analysis.explain.taint_stories import story_of
+from taintwise.analysis.view import ClusterView
+from taintwise.catalog.taints import CONTROL_PLANE_KEYS, CRITICAL_ADDONS_KEY, TaintClass
+from taintwise.decisions.restrict import breaches
+from taintwise.model.taints import Taint, Toleration
+from taintwise.model.wording import listing, named, sentence
+from taintwise.scheduling.blockers import Blocker, Filter
+from taintwise.scheduling.near_misses import near_miss
+from taintwise.scheduling.occupancy import POD_SLOTS
+from taintwise.scheduling.tolerations import tolerates
+
+_MOST_REMEDIES = 4
+
+
+class Cost(IntEnum):
+    MEND = 1  # what was meant all along
+    WAIT = 2
+    LOOSEN = 3
+    ROOM = 4
+    TOLERATE = 5
+    RESELECT = 6
+    INTRUDE = 7
+
+
+class Step(NamedTuple):
+    cost: Cost
+    text: str
+
+
+class Remedies:
+    """Use it while the candidate's own pods are lifted."""
+
+    def __init__(self, view: ClusterView, candidate: Candidate) -> None:
+        self._view = view
+        self._candidate = candidate
+        self._shape = candidate.template.shape
+
+    def for_groups(self, groups: list[Group]) -> list[str]:
+        if self._shape.node_name and not self._candidate.workload.is_agent:
+            return self._for_named_node(groups)
+        if mended := self._spread_that_honours_taints():
+            return [mended]
+        blocked = [group for group in groups if group.blockers]
+        asked_for = [each for each in blocked if not any(b.filter is Filter.NODE_AFFINITY for b in each.blockers)]
+        by_blockers: dict[tuple[Blocker, ...], list[Group]] = {}
+        for group in asked_for or blocked:
+            by_blockers.setdefault(group.blockers, []).append(group)
+        plans: dict[tuple[Step, ...], list[Group]] = {}
+        for blockers, alike in by_blockers.items():
+            plans.setdefault(tuple(dict.fromkeys(map(self._step, blockers))), []).extend(alike)
+        chosen: list[tuple[Step, ...]] = []
+        for plan in sorted(plans, key=lambda steps: (max(steps).cost, sum(step.cost for step in steps))):
+            is_needless = not self._candidate.is_daemon_set and any(set(each) < set(plan) for each in chosen)
+            if not is_needless and len(chosen) < _MOST_REMEDIES:
+                chosen.append(plan)
+        return [f"For {_places(plans[plan])}: {'; and '.join(step.text for step in plan)}." for plan in chosen]
+
+    def _for_named_node(self, groups: list[Group]) -> list[str]:
+        name = self._shape.node_name
+        there = [blocker for group in groups if name in group.nodes for blocker in group.blockers]
+        unpin = f"Remove nodeName: {name}, which skips the scheduler. To choose nodes, use a nodeSelector."
+        steps = [self._step(blocker).text for blocker in there if blocker.taint is None]
+        return [unpin, *([sentence("; and ".join(steps))] if there and len(steps) == len(there) else ())]
+
+    def _spread_that_honours_taints(self) -> str:
+        ignoring = [each.topology_key for each in self._shape.spread if not each.honours_taints]
+        if not ignoring or self._candidate.is_daemon_set:
+            return ""
+        spread = tuple(replace(each, honours_taints=True) for each in self._shape.spread)
+        if not self._view.occupied.assess(self._candidate.template.with_shape(spread=spread)).feasible:
+            return ""
+        return (
+            f"Set nodeTaintsPolicy: Honor in its spread over {listing(ignoring)}, which now counts nodes that taints "
+            "keep it off. A toleration is the wrong remedy."
+        )
+
+    def _step(self, blocker: Blocker) -> Step:
+        subject = blocker.subject
+        match blocker.filter:
+            case _ if blocker.taint:
+                return self._taint_step(blocker.taint)
+            case Filter.RESOURCES if subject == POD_SLOTS:
+                return Step(Cost.ROOM, "move a pod away, or add a node")
+            case Filter.RESOURCES:
+                return Step(Cost.ROOM, f"request less {subject}, or provide more of it")
+            case Filter.PORTS:
+                return Step(Cost.ROOM, "use another host port, or a node where it is free")
+            case Filter.NODE_AFFINITY | Filter.NODE_NAME:
+                field = f"nodeSelector's {subject}" if subject else "node affinity"
+                return Step(Cost.RESELECT, f"change its {field}, or label nodes to match")
+            case Filter.VOLUMES:
+                return Step(Cost.INTRUDE, f"move the data of claim {subject} to a volume that they can reach")
+            case Filter.SPREAD:
+                return Step(Cost.LOOSEN, f"make its spread over {subject} ScheduleAnyway")
+            case _ if "existing pods" in blocker.reason:
+                return Step(Cost.INTRUDE, f"move the pod that repels it from that {subject}")
+        return Step(Cost.RESELECT, f"make its rule about the pods in the same {subject} a preference")
+
+    def _taint_step(self, taint: Taint) -> Step:
+        kind = self._view.classes.of(taint)
+        if kind is TaintClass.LASTING:
+            return self._toleration_step(taint)
+        if kind is TaintClass.CORDON:
+            return Step(Cost.WAIT, "run kubectl uncordon once the work there is done (do not tolerate a cordon)")
+        story = story_of(self._view, taint)
+        if kind is TaintClass.STARTUP and self._view.creation.role(self._candidate.workload).must_boot:
+            return Step(Cost.MEND, f"{self._addition(taint)}, since its role is to run on a booting node")
+        if kind is TaintClass.STARTUP and taint.key in removed_keys(self._view, self._candidate.workload):
+            return Step(Cost.MEND, f"{self._addition(taint)}, since the taint goes only once this workload runs")
+        if kind is TaintClass.DISRUPTION:
+            return Step(Cost.ROOM, f"wait for other nodes, since {story.meaning} (do not tolerate {taint.key})")
+        action = "wait, or find out what holds it up" if kind is TaintClass.STARTUP else "repair the node"
+        return Step(Cost.WAIT, f"{action}: {taint.key} is removed by {story.removed_by} (do not tolerate it)")
+
+    def _toleration_step(self, taint: Taint) -> Step:
+        view, workload = self._view, self._candidate.workload
+        tolerant = replace(workload, template=workload.template.with_tolerations([Toleration.of(taint)]))
+        if any(breaches(view.policy.restrict, tolerant, view.role(workload))):
+            return Step(Cost.INTRUDE, f"ask to be allowed {taint} in the policy's restrict, which forbids it now")
+        miss = near_miss(self._shape.tolerations, taint)
+        # An entry that gets it onto other nodes is no mistake, and changing it would take those away.
+        if miss and not workload.managed_by and not self._is_in_use(miss.position):
+            return Step(Cost.MEND, f"change the toleration {self._shape.tolerations[miss.position]} to {miss.mended}")
+        if taint.key in (*CONTROL_PLANE_KEYS, CRITICAL_ADDONS_KEY) and not workload.is_agent:
+            return Step(Cost.INTRUDE, f"only if it is part of the cluster itself, {self._addition(taint)}")
+        return Step(Cost.TOLERATE, f"if it belongs there, {self._addition(taint)}")
+
+    def _is_in_use(self, position: int) -> bool:
+        entry = self._shape.tolerations[position : position + 1]
+        return any(tolerates(entry, taint) for site in self._view.sites for taint in site.lasting)
+
+    def _addition(self, taint: Taint) -> str:
+        if manager := self._candidate.workload.managed_by:
+            return f"add {Toleration.of(taint)} with the policy's inject ({manager} undoes edits), or untaint a pool"
+        return f"add the toleration {Toleration.of(taint)}"
+
+
+def _places(groups: list[Group]) -> str:
+    nodes = sorted(name for group in groups for name in group.nodes)
+    if 0 < len(nodes) <= 2:
+        return named("node", nodes)
+    pools = named("pool", sorted({group.pool for group in groups}))
+    return f"{len(nodes):,} nodes of {pools}" if nodes else pools

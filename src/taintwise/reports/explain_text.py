@@ -1,0 +1,144 @@
+"""`explain` for a person. Whatever the cluster's size it fits on a screen: the nearest is shown, the rest counted."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from taintwise.analysis.explain.groups import clause
+from taintwise.analysis.explain.results import Explanation, Group, NodeExplanation, PendingPods, TaintAccount
+from taintwise.model.taints import PREFER_NO_SCHEDULE
+from taintwise.model.units import Duration
+from taintwise.model.wording import listing, named, plural, sentence
+from taintwise.model.workloads import ObjectRef
+from taintwise.reports.terminal import PLAIN, Style, assumption_lines
+
+_GROUP_LINES = 16
+_MOST_CAUSES = 6
+_MOST_ASSUMPTIONS = 5
+_VERDICTS = {True: ("schedulable", "green"), False: ("unschedulable", "red"), None: ("unknown", "yellow")}
+
+
+def explain_text(answer: Explanation | NodeExplanation | PendingPods, style: Style = PLAIN) -> str:
+    if isinstance(answer, PendingPods):
+        blocks = _pending_blocks(answer, style)
+    elif isinstance(answer, NodeExplanation):
+        blocks = [_node_heading(answer, style), *(_taint_lines(each, style) for each in answer.taints)]
+    else:
+        blocks = _explanation_blocks(answer, style)
+    assumed = [*assumption_lines(answer.assumptions[:_MOST_ASSUMPTIONS], style)]
+    if len(answer.assumptions) > _MOST_ASSUMPTIONS:
+        assumed.append(f"  - and {len(answer.assumptions) - _MOST_ASSUMPTIONS:,} more; -o json lists them.")
+    return "\n\n".join(filter(None, map("\n".join, [*blocks, assumed]))) + "\n"
+
+
+def _title(ref: ObjectRef) -> str:
+    return str(ref).replace("/", " ", 1)
+
+
+def _explanation_blocks(explanation: Explanation, style: Style) -> list[Iterable[str]]:
+    remedies = [style.wrap(text, f"  {number}. ") for number, text in enumerate(explanation.remedies, 1)]
+    evictions = [style.wrap(f"{each.trigger}: {each.detail}", "  - ") for each in explanation.evictions]
+    return [
+        _heading(explanation, style),
+        _group_lines(explanation.groups, style),
+        [style.wrap(explanation.autoscaler, "Autoscaler: ")] if explanation.autoscaler else [],
+        [style.paint("Remedies, least invasive first:", "bold"), *remedies] if remedies else [],
+        [style.paint("What would evict it:", "bold"), *evictions] if evictions else [],
+    ]
+
+
+def _heading(explanation: Explanation, style: Style) -> Iterator[str]:
+    where = f" on node {explanation.node}" if explanation.node else ""
+    verdict = style.paint(*_VERDICTS[explanation.schedulable])
+    yield f"{verdict} {style.paint(_title(explanation.object) + where, 'bold')}"
+    yield style.wrap(explanation.summary, "   = ")
+    if explanation.scheduler_message:
+        yield style.wrap(f"The scheduler says: {explanation.scheduler_message}", "   = ")
+    for note in explanation.notes:
+        yield style.wrap(note, "   = ")
+
+
+def _group_lines(groups: Sequence[Group], style: Style) -> Iterator[str]:
+    by_answer: dict[object, list[Group]] = {}
+    for group in groups:
+        by_answer.setdefault((group.blockers, group.unknowns, bool(group.nodes)), []).append(group)
+    merged, printed = list(by_answer.values()), 0
+    for position, alike in enumerate(merged):
+        lines = list(_one_group(alike, style))
+        printed += len(lines)
+        if position and printed > _GROUP_LINES:
+            yield from _counted([group for rest in merged[position:] for group in rest], style)
+            return
+        yield from lines
+
+
+def _one_group(alike: list[Group], style: Style) -> Iterator[str]:
+    first, nodes = alike[0], sorted(name for group in alike for name in group.nodes)
+    pools = named("pool", dict.fromkeys(group.pool for group in alike))
+    members = plural(len(nodes), "node") + f" such as {nodes[0]}" if len(nodes) > 3 else named("node", nodes)
+    mark = ("no ", "red") if first.blockers else ("?  ", "yellow") if first.unknowns else ("yes", "green")
+    yield f"{style.paint(*mark)} {style.paint(f'{pools}: {members}' if nodes else f'{pools}: a new node', 'bold')}"
+    for blocker in first.blockers:
+        yield style.wrap(f"{blocker.filter}: {clause(blocker)}", "      ")
+    for miss in first.near_misses:
+        yield style.wrap(f"near miss: it {miss}", "      ")
+    for unknown in first.unknowns:
+        yield style.wrap(unknown, "      ")
+
+
+def _counted(groups: list[Group], style: Style) -> Iterator[str]:
+    nodes: Counter[str] = Counter()
+    for group in groups:
+        nodes.update({name: len(group.nodes) for name in {str(each.filter) for each in group.blockers} if group.nodes})
+    new = sum(not group.nodes for group in groups)
+    sizes = ((sum(len(group.nodes) for group in groups), "more node"), (new, "more declared pool"))
+    why = ", ".join(f"{name} {count:,}" for name, count in nodes.most_common())
+    rest = listing(plural(count, noun) for count, noun in sizes if count)
+    yield style.wrap(f"{rest}{f' ({why})' if why else ''}; -o json lists them.", "... ")
+
+
+def _pending_blocks(pending: PendingPods, style: Style) -> list[Iterable[str]]:
+    causes = pending.by_cause()
+    total = len(pending.explanations)
+    summary = (
+        f"{plural(total, 'Pending pod')}, with {plural(len(causes), 'cause')}." if total else "No pod waits for a node."
+    )
+    if hidden := causes[_MOST_CAUSES:]:
+        summary += f" The rarest {len(hidden):,} ({plural(sum(map(len, hidden)), 'pod')}) are in -o json."
+    if pending.starting:
+        summary += f" Not counted: {plural(pending.starting, 'pod')} already bound, waiting for a kubelet."
+    return [*(_cause_lines(alike, style) for alike in causes[:_MOST_CAUSES]), [style.wrap(summary)]]
+
+
+def _cause_lines(alike: list[Explanation], style: Style) -> Iterator[str]:
+    first = alike[0]
+    count = style.paint(plural(len(alike), "pod"), _VERDICTS[first.schedulable][1])
+    yield f"{count}: {style.paint(first.cause, 'bold')}"
+    yield style.wrap(listing(dict.fromkeys(_title(each.workload) for each in alike), most=3), "   = ")
+    for text in (first.remedies or first.notes or (first.summary,))[:1]:
+        yield style.wrap(text, "   = ")
+    yield style.wrap(f"taintwise explain pod/{first.object.name} -n {first.object.namespace}", "   = ")
+
+
+def _node_heading(node: NodeExplanation, style: Style) -> Iterator[str]:
+    yield style.paint(_title(node.object), "bold")
+    state = ("ready" if node.ready else "not ready") + (" and cordoned" if node.cordoned else "")
+    taints = "" if node.taints else " It has no taints, so it holds nothing back."
+    yield style.wrap(f"In pool {node.pool}, {state}, with {plural(node.pods, 'pod')}.{taints}", "   = ")
+
+
+def _taint_lines(account: TaintAccount, style: Style) -> Iterator[str]:
+    since = f", since {account.added}" if account.added else ""
+    yield f"{style.paint(str(account.taint), 'yellow')} {style.paint(f'({account.kind}{since})')}"
+    texts = [f"{sentence(account.meaning)} Set by {account.set_by}; removed by {account.removed_by}."]
+    for names, noun, start in (
+        (account.pending_pods, "Pending pod", "Holds back"),
+        ([_title(ref) for ref in account.workloads], "workload", "Keeps off"),
+        ([f"{pod} ({Duration(seconds)})" for pod, seconds in account.evicted], "pod", "Evicts"),
+        (account.staying, "pod", "Leaves in place, but would not take back,"),
+    ):
+        if names:
+            texts.append(f"{start} {plural(len(names), noun)}: {listing(names, most=3)}.")
+    if len(texts) == 1:
+        is_soft = account.taint.effect == PREFER_NO_SCHEDULE
+        texts.append("It only lowers the node's score." if is_soft else "It holds back nothing in the input.")
+    yield from (style.wrap(text, "   = ") for text in texts)

@@ -1,0 +1,118 @@
+"""The real scheduler and `explain` agree on every pod: on the exact feasible set, and on the words of a refusal."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from controlplane import manifests as m
+from proof.placement_bench import open_bench
+from proof.placement_comparison import NOT_PRESELECTED, compare, reasons, shrink
+from proof.placement_scenarios import GPU, REQUIRED, Scenario, expression, scenario
+from taintwise.scheduling import tolerations
+
+PODS_PER_CLUSTER = 50
+EVERY_REASON = {
+    "node(s) were unschedulable",
+    "node(s) had untolerated taint(s)",
+    "node(s) didn't match Pod's node affinity/selector",
+    NOT_PRESELECTED,
+    "pod affinity terms conflict",
+    "node(s) didn't have free ports for the requested pod ports",
+    "Too many pods",
+    *(f"Insufficient {resource}" for resource in ("cpu", "memory", "ephemeral-storage", GPU)),
+    'persistentvolumeclaim "missing" not found',
+    "node(s) didn't match PersistentVolume's node affinity",
+    "node(s) didn't match pod topology spread constraints",
+    "node(s) didn't match pod topology spread constraints (missing required label)",
+    "node(s) didn't match pod affinity rules",
+    "node(s) didn't match pod anti-affinity rules",
+    "node(s) didn't satisfy existing pods anti-affinity rules",
+}
+
+
+@pytest.fixture(scope="module")
+def bench():
+    with open_bench() as opened:
+        yield opened
+
+
+def prove(bench, seeds):
+    """Returns how many pods were bound, how many refused, and how many refusals gave each reason."""
+    counts = Counter()
+    for seed in seeds:
+        made = scenario(seed, PODS_PER_CLUSTER, bench.version)
+        comparisons = compare(bench, made)
+        if not all(each.agrees for each in comparisons):
+            first, smallest = next(each for each in comparisons if not each.agrees), shrink(bench, made, comparisons)
+            pytest.fail(f"seed {seed}: {first}\nshrunk to {json.dumps(smallest._asdict())}")
+        for each in comparisons:
+            counts.update(["bound" if each.real.node else "refused", *reasons(each.message)])
+            counts["nodes judged"] += len(made.nodes) + 1
+    print(f"Kubernetes {bench.version}: {dict(counts)}")
+    return counts
+
+
+def test_the_scheduler_agrees_on_300_pods_that_reach_every_filter(bench):
+    counts = prove(bench, range(6))
+    assert counts["bound"] + counts["refused"] == 300
+    assert min(counts["bound"], counts["refused"]) > 60
+    assert EVERY_REASON - set(counts) == set()
+
+
+@pytest.mark.conformance
+@pytest.mark.parametrize("first_seed", [1000, 2000, 3000, 4000])
+def test_the_scheduler_agrees_on_2500_more_pods(bench, first_seed):
+    counts = prove(bench, range(first_seed, first_seed + 50))
+    assert counts["bound"] + counts["refused"] == 2500
+    assert EVERY_REASON - set(counts) == set()
+
+
+@pytest.fixture
+def break_matcher(monkeypatch):
+    def install(broken):
+        real = tolerations.matches
+        monkeypatch.setattr(tolerations, "matches", lambda toleration, taint: broken(real, toleration, taint))
+        tolerations.first_match.cache_clear()
+
+    yield install
+    tolerations.first_match.cache_clear()
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        pytest.param(lambda real, entry, taint: entry.key == taint.key or real(entry, taint), id="too generous"),
+        pytest.param(lambda real, entry, taint: bool(entry.effect) and real(entry, taint), id="too strict"),
+    ],
+)
+def test_a_broken_matcher_makes_the_proof_fail(bench, break_matcher, broken):
+    break_matcher(broken)
+    runs = (compare(bench, scenario(seed, PODS_PER_CLUSTER, bench.version)) for seed in range(6))
+    assert not all(each.agrees for comparisons in runs for each in comparisons)
+
+
+def test_a_disagreement_is_shrunk_to_what_it_needs(bench, break_matcher):
+    break_matcher(lambda *_: False)
+    nodes = [m.node("n0"), m.node("n1", taints=[m.taint("gpu")])]
+    probe = m.pod("p0", tolerations=[m.toleration("gpu")], nodeSelector={"kubernetes.io/os": "linux"})
+    made = Scenario(nodes, [m.pod("r0", node="n0")], [probe])
+    smallest = shrink(bench, made, compare(bench, made))
+    assert (smallest.nodes, smallest.residents) == (nodes[1:], [])
+    assert set(smallest.probes[0]["spec"]) == {"containers", "tolerations"}
+
+
+def test_a_volume_that_names_a_node_by_field_is_usable_on_every_node(bench):
+    probe = m.pod("p0", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "named-n1"}}])
+    (comparison,) = compare(bench, Scenario([m.node("n0"), m.node("n1")], [], [probe]))
+    assert comparison.real.feasible == comparison.feasible == ["n0", "n1"]
+
+
+def test_a_namespace_selector_that_only_excludes_is_misread_by_no_release_before_1_34(bench):
+    """Later patch releases may have the fix, so from 1.34 on the scheduler may give either answer."""
+    others = {"matchExpressions": [expression("team", "NotIn", "red")]}
+    term = {"topologyKey": m.HOSTNAME, "labelSelector": {}, "namespaceSelector": others}
+    probe = m.pod("p0", affinity={"podAntiAffinity": {REQUIRED: [term]}})
+    (comparison,) = compare(bench, Scenario([m.node("n0")], [m.pod("r0", "red", node="n0")], [probe]))
+    assert comparison.feasible == ["n0"]
+    assert comparison.real.feasible in ([["n0"]] if bench.version < (1, 34) else [["n0"], []])
