@@ -40,6 +40,11 @@ def agent():
     return m.daemonset("agent", tolerations=[m.toleration()])
 
 
+def node_pool(name, labels=None, **spec):
+    template = {"metadata": {"labels": labels or {}}, "spec": spec}
+    return m.manifest("karpenter.sh/v1", "NodePool", name, spec={"template": template})
+
+
 def taintwise(*arguments):
     command = [sys.executable, "-m", "taintwise", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=180, check=False)

@@ -14,6 +14,7 @@ from controller.support import (
     gate,
     has,
     leaving,
+    node_pool,
     owned_pod,
     policy,
     problem,
@@ -23,6 +24,7 @@ from controller.support import (
 )
 from controlplane import manifests as m
 from controlplane import stays, wait_until
+from taintwise.controller.actuator import EVICTIONS_AT_ONCE
 
 SICK = [m.condition("KernelDeadlock", True)]
 
@@ -234,6 +236,47 @@ def test_a_queued_eviction_is_dropped_once_the_taint_is_gone(api_server, control
     add_taint(api_server, "a", m.taint(RETIRING))
     wait_until(lambda: running.actions("evict"), interval=0.02)
     api_server.client.patch("Node", "a", {"spec": {"taints": None}})
-    for name in wait_until(lambda: leaving(api_server)):
-        api_server.client.delete("Pod", name, grace=0)
-    stays(lambda: len(running.actions("evict")) < 25, 5)
+    wait_until(lambda: running.metric("taintwise_evictions_total"))
+    most = len(leaving(api_server)) + EVICTIONS_AT_ONCE + 2  # those past their last check, and the watch's lag
+    assert most < 60
+    stays(lambda: len(leaving(api_server)) <= most, 5)
+
+
+def test_a_pod_with_nowhere_to_go_stays_unless_a_node_pool_can_grow_for_it(api_server, controller):
+    api_server.add_nodes(m.node("a", taints=[m.taint(RETIRING)]))
+    api_server.client.create(owned_pod("web", "a"))
+    running = controller(api_server, policy(evict={"taints": ["*"]}))
+    assert "nowhere to go" in running.once()[0]["reason"]
+
+    anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": "karpenter.sh",
+        "scope": "Cluster",
+        "names": {"kind": "NodePool", "plural": "nodepools"},
+        "versions": [{"name": "v1", "served": True, "storage": True, "schema": anything}],
+    }
+    name = "nodepools.karpenter.sh"
+    api_server.client.create(m.manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec))
+    wait_until(lambda: any(each.kind == "NodePool" for each in api_server.client.discover()))
+    api_server.client.create(node_pool("gpu", taints=[m.taint("gpu")]))
+    assert [action["action"] for action in running.once()] == ["skip"]
+
+    api_server.client.create(node_pool("apps"))
+    assert [action["action"] for action in running.once()] == ["evict"]
+
+
+def test_a_descheduler_policy_runs_unchanged_and_a_refusal_does_not_use_up_its_cap(api_server, controller):
+    api_server.add_nodes(m.node("a", taints=[m.taint(m.UNSCHEDULABLE)]), "b")
+    pods = [owned_pod(name, "a") for name in ("a-guarded", "b-web", "c-web", "d-web")]
+    budgets = [m.pdb(name, labels={"app": "a-guarded"}, maxUnavailable=1) for name in ("one", "two")]
+    api_server.client.create_all([*pods, *budgets])
+    profile = {
+        "name": "taints",
+        "pluginConfig": [{"name": "DefaultEvictor", "args": {"nodeFit": True, "minPodAge": "0s"}}],
+        "plugins": {"deschedule": {"enabled": ["RemovePodsViolatingNodeTaints"]}},
+    }
+    rules = {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", "profiles": [profile]}
+
+    actions = controller(api_server, rules | {"maxNoOfPodsToEvictTotal": 2}).once()
+    assert leaving(api_server) == {"b-web", "c-web"}
+    assert [each["pod"] for each in actions if each["action"] == "skip"] == ["default/a-guarded", "default/d-web"]

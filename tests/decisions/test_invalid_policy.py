@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from controller.support import GATE, agent, gate, policy, problem
+from controller.support import GATE, agent, gate, node_pool, policy, problem
 from controlplane import manifests as m
 from taintwise.api.checking import check
 from taintwise.api.loading import load
@@ -52,6 +52,15 @@ def test_a_policy_that_cannot_work_is_one_error_at_the_place_to_mend(tmp_path, s
     assert (str(finding.object), finding.severity) == (subject, "error")
     assert words in f"{finding.message} {finding.hint}"
     assert finding.location.file.endswith("policy.yaml" if subject.startswith("Policy") else "objects.json")
+
+
+@pytest.mark.parametrize(
+    ("selector", "startup_taints", "count"), [("", [], 1), ("", [m.taint(GATE)], 0), ("team=other", [], 0)]
+)
+def test_a_gated_karpenter_pool_must_declare_the_taint(tmp_path, selector, startup_taints, count):
+    pool = node_pool("apps", labels={"team": "apps"}, startupTaints=startup_taints)
+    found = findings(tmp_path, policy(gates=[gate(nodeSelector=selector)]), [agent(), pool])
+    assert [str(finding.object) for finding in found] == ["NodePool/apps"] * count
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,19 @@ class Store:
     def drop_priority_class(self, name: Name, _: Resource) -> None:
         self.cluster.priority_classes.pop(name[1], None)
 
+    def put_pool(self, document: Document) -> Name:
+        # Imported here because most clusters have no NodePool, and the pool readers are many.
+        from taintwise.inputs.pools import karpenter
+        from taintwise.inputs.pools.fields import Field
+
+        (definition,) = karpenter.read([Field.of(document)])
+        pool = definition.pools[0].pool()
+        self.cluster.pools[pool.name] = pool
+        return "", pool.name
+
+    def drop_pool(self, name: Name, _: Resource) -> None:
+        self.cluster.pools.pop(name[1], None)
+
     def put_claim(self, document: Document) -> Name:
         ((claim, volume),) = self._contents(document).claims.items()
         self._claims[claim] = volume
@@ -124,6 +137,7 @@ class Feed(NamedTuple):
     namespace: str | None = None
     labels: str | None = None
     fields: str | None = None
+    is_optional: bool = False  # the cluster may not serve it, or not let us see it
 
 
 def _workloads(plural: str, kind: str, labels: str | None = None) -> Feed:
@@ -131,6 +145,9 @@ def _workloads(plural: str, kind: str, labels: str | None = None) -> Feed:
 
 
 NODE_FEED = Feed(NODES, Store.put_node, Store.drop_node)
+POOL_FEED = Feed(
+    Resource("karpenter.sh", "v1", "nodepools", "NodePool", False), Store.put_pool, Store.drop_pool, is_optional=True
+)
 _PODS = Feed(PODS, Store.put_pod, Store.drop_pod)
 _DAEMON_SETS = _workloads("daemonsets", "DaemonSet")
 _OWNERS = (
@@ -171,7 +188,7 @@ def _for_evict(evict: Evict) -> Iterator[Feed]:
     if evict.max_per_owner or evict.require_fit:
         yield from _OWNERS
     if evict.require_fit:
-        yield from (_NAMESPACES, _CLAIMS, _VOLUMES)
+        yield from (_NAMESPACES, _CLAIMS, _VOLUMES, POOL_FEED)
     for profile in evict.profiles:
         if profile.namespace_labels.requirements:
             yield _NAMESPACES

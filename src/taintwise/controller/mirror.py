@@ -13,6 +13,7 @@ from taintwise.decisions.live_cluster import LiveCluster
 from taintwise.inputs.formats.documents import Document
 from taintwise.inputs.objects import wire
 from taintwise.kube.client import Client
+from taintwise.kube.errors import ForbiddenError, NotFoundError
 from taintwise.kube.watch import Watcher
 from taintwise.model.errors import ClusterError, InputError
 
@@ -111,6 +112,7 @@ class Mirror:
         self._group = group
         self._period = period
         self._retries = retries
+        self._absent: set[Feed] = set()
         self._running: dict[Feed, tuple[_Follower, Watcher, asyncio.Task[None]]] = {}
 
     def follow(self, feeds: set[Feed]) -> None:
@@ -139,7 +141,8 @@ class Mirror:
     @property
     def stale(self) -> list[str]:
         """The kinds of which our view cannot be trusted."""
-        return sorted(str(feed.resource) for feed, (_, watcher, _) in self._running.items() if not watcher.synced)
+        lagging = (feed for feed, (_, watcher, _) in self._running.items() if not watcher.synced)
+        return sorted(str(feed.resource) for feed in lagging if feed not in self._absent)
 
     async def wait_synced(self) -> None:
         # Polled, since a feed that is awaited may be dropped by a new policy.
@@ -150,6 +153,10 @@ class Mirror:
         self._running[NODE_FEED][0].put_fresh(reply)
 
     def _failed(self, feed: Feed, error: ClusterError) -> None:
+        if feed.is_optional and isinstance(error, ForbiddenError | NotFoundError):
+            self._absent.add(feed)  # its watcher keeps trying, in case it is installed later
+            self._running[feed][0].drop_all()
+            return
         if not self._retries:
             raise error
         log.warning("watch failed", resource=str(feed.resource), error=str(error))

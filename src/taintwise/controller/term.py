@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from taintwise.controller.actuator import Actuator
 from taintwise.controller.events import Events
-from taintwise.controller.feeds import NODE_FEED, feeds_for
+from taintwise.controller.feeds import NODE_FEED, POOL_FEED, feeds_for
 from taintwise.controller.journal import Journal, dry_rules
 from taintwise.controller.logs import log
 from taintwise.controller.metrics import Metrics
@@ -88,7 +88,7 @@ class Term:
         return await self._finish()
 
     async def clean_up(self, declared: Cluster) -> tuple[list[Action], ClusterError | None]:
-        self.mirror.follow({NODE_FEED})
+        self.mirror.follow({NODE_FEED, POOL_FEED})
         await self.mirror.wait_synced()
         self.cluster.pools.update((pool.name, pool) for pool in declared.pools)
         pools = list(registering_pools(self.cluster, declared.policy))

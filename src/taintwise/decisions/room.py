@@ -43,6 +43,8 @@ class Room:
         workload = cluster.workloads.get(cluster.owner_of(pod))
         if pod.owner and workload and workload.template.shape.node_name:
             return Fit(refusal=f"its template names node {workload.template.shape.node_name}")
+        if template.shape.has_resource_claims:
+            return Fit(refusal="where its resource claims can be met is not known")
         for claim in template.claims:
             volume = cluster.volumes.get((template.namespace, claim))
             if volume is None or not volume.name:

@@ -29,7 +29,7 @@ def _line(action: Action, style: Style) -> str:
 
 def _summary(actions: Sequence[Action]) -> str:
     if not actions:
-        return "Nothing to do."
+        return "No actions."
     counts = Counter(action.verb for action in actions)
     tally = ", ".join(f"{counts[verb]:,} {verb}" for verb in Verb if counts[verb])
     return f"{tally}. Dry run: nothing was changed." if all(action.dry_run for action in actions) else f"{tally}."

@@ -105,7 +105,7 @@ def convert(document: Document, warnings: list[str]) -> dict[str, Any]:
         raise document.error(f"only {_VERSION} policies are read", ("apiVersion",))
     policy = _read(document, document.data, _Policy, ())
     profiles = [
-        _profile(document, profile, ("profiles", at))
+        _stated(_profile(document, profile, ("profiles", at)))
         for at, profile in enumerate(policy.profiles)
         if _runs_strategy(document, profile, ("profiles", at))
     ]
@@ -117,7 +117,12 @@ def convert(document: Document, warnings: list[str]) -> dict[str, Any]:
         "total": policy.max_no_of_pods_to_evict_total,
     }
     ours_off = {"requireFit": False, "maxPerOwner": None, "ignoreLimits": True}
-    return {"evict": {"nodeSelector": policy.node_selector, "profiles": profiles, "caps": caps, **ours_off}}
+    stated = _stated({"nodeSelector": policy.node_selector, "profiles": profiles, "caps": _stated(caps)})
+    return {"evict": stated | ours_off}
+
+
+def _stated(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value not in (None, "", {})}
 
 
 def _read(document: Document, data: object, shape: type[Args], at: FieldPath) -> Args:
