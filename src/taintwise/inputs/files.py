@@ -4,11 +4,13 @@ import mmap
 import os
 import stat
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 from taintwise.inputs.formats.json_reader import Buffer
-from taintwise.inputs.limits import MAX_JSON_BYTES, MAX_TEXT_BYTES
+from taintwise.inputs.formats.text import json_start, refuse_binary
+from taintwise.inputs.limits import MAX_JSON_BYTES, MAX_TEXT_BYTES, TOO_LARGE_FOR_TEXT
 from taintwise.model.errors import InputError, did_you_mean
 
 STDIN = "-"
@@ -25,13 +27,15 @@ def real_path(path: str | Path) -> Path:
 
 def read_buffer(file: str) -> Buffer:
     """A large file is mapped and not read, so that the parts already decoded can be let go."""
-    if file == STDIN:
-        return _read_stream(sys.stdin.buffer, STDIN_NAME)
+    if file == STDIN and sys.stdin is None:
+        raise InputError("standard input is closed", STDIN_NAME)
     try:
+        if file == STDIN:
+            return _read_stream(sys.stdin.buffer, STDIN_NAME)
         with Path(file).open("rb") as stream:
             return _read_stream(stream, file)
     except OSError as error:
-        raise unreadable(file, error) from None
+        raise unreadable(STDIN_NAME if file == STDIN else file, error) from None
 
 
 def unreadable(file: str, error: OSError) -> InputError:
@@ -47,26 +51,25 @@ def _read_stream(stream: BinaryIO, name: str) -> Buffer:
         size = status.st_size if stat.S_ISREG(status.st_mode) else 0
     except OSError:  # a stream with no descriptor
         size = 0
-    if size > MAX_JSON_BYTES:
-        raise InputError(f"larger than {MAX_JSON_BYTES // 2**30} GiB", name)
-    if size >= _MAP_FROM_BYTES:
+    head = stream.read(_MAP_FROM_BYTES)
+    if len(head) < _MAP_FROM_BYTES:
+        return head
+    refuse_binary(head[:1024], name)
+    is_json = json_start(head) is not None
+    if size:
+        _refuse_too_large(size, is_json, name)
         return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-    return stream.read() if size else _spool(stream, name)
-
-
-def _spool(stream: BinaryIO, name: str) -> Buffer:
-    """A pipe goes through a temporary file once it is large, so that it costs no more memory than a file does."""
-    chunk = stream.read(_MAP_FROM_BYTES)
-    if len(chunk) < _MAP_FROM_BYTES:
-        return chunk
     import tempfile
 
-    most = MAX_JSON_BYTES if chunk.lstrip().startswith(b"{") else MAX_TEXT_BYTES
+    # A pipe goes through a temporary file once it is large, so that it costs no more memory than a file does.
     with tempfile.TemporaryFile() as spool:
-        while chunk:
+        for chunk in chain([head], iter(lambda: stream.read(_MAP_FROM_BYTES), b"")):
             spool.write(chunk)
-            if spool.tell() > most:
-                raise InputError(f"larger than {most // 2**30} GiB", name)
-            chunk = stream.read(_MAP_FROM_BYTES)
+            _refuse_too_large(spool.tell(), is_json, name)
         spool.flush()
         return mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _refuse_too_large(size: int, is_json: bool, name: str) -> None:
+    if size > (MAX_JSON_BYTES if is_json else MAX_TEXT_BYTES):
+        raise InputError(f"larger than {MAX_JSON_BYTES // 2**30} GiB" if is_json else TOO_LARGE_FOR_TEXT, name)

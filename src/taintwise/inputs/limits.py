@@ -4,4 +4,16 @@ MAX_JSON_BYTES = 8 * 2**30  # read in place, one object at a time
 MAX_TEXT_BYTES = 2**30  # YAML, `describe` output and UTF-16, which are held in memory
 MAX_OBJECT_BYTES = 64 * 2**20  # one JSON object in a List; etcd stores at most 1.5 MiB
 MAX_DEPTH = 200
-MAX_ALIASED_VALUES = 1_000_000  # that aliases may add to one YAML document
+MAX_ALIASED_VALUES = 1_000_000  # that aliases may add to one YAML file
+MAX_RENDER_SECONDS = 120  # for one chart or kustomization
+
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+TOO_LARGE_FOR_TEXT = f"larger than {MAX_TEXT_BYTES // 2**30} GiB, which only JSON in UTF-8 may be"
+
+
+def depth_of(data: object) -> int:
+    depth, level = 0, [data]
+    while containers := [each for each in level if isinstance(each, dict | list)]:
+        depth += 1
+        level = [value for each in containers for value in (each.values() if isinstance(each, dict) else each)]
+    return depth

@@ -5,15 +5,18 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from taintwise.inputs.describe import is_describe_output
 from taintwise.inputs.discovery import Source
 from taintwise.inputs.files import STDIN, STDIN_NAME, read_buffer, real_path
 from taintwise.inputs.formats.documents import Document
 from taintwise.inputs.formats.json_reader import Buffer
-from taintwise.inputs.formats.streams import documents_in
+from taintwise.inputs.formats.streams import documents_in, text_of
 from taintwise.inputs.formats.text import encoding_of
+from taintwise.inputs.limits import TOO_DEEP
 from taintwise.inputs.objects.contents import Contents
 from taintwise.inputs.objects.templates import Templates
 from taintwise.inputs.objects.workloads import OWNER_KINDS, is_patch
+from taintwise.inputs.pools.terraform import called_folders, module_documents, plan_documents
 from taintwise.inputs.unrendered import (
     is_due_to_templating,
     is_ytt_template,
@@ -24,6 +27,7 @@ from taintwise.model.errors import InputError
 from taintwise.model.origins import OriginKind
 
 _SNIFFED_BYTES = 2**22
+_DESCRIBE_SNIFFED_BYTES = 2**18
 _READ_KINDS = frozenset({"Pod", "Node", "PodDisruptionBudget"} | {kind for _, kind in OWNER_KINDS})
 
 Part = tuple[Path, OriginKind]  # a source, by its real path
@@ -58,6 +62,10 @@ class SourceReader:
                 self._outcomes[key] = self._read(*key)
             except InputError as error:
                 self._outcomes[key] = error.with_traceback(None)
+            except RecursionError:
+                self._outcomes[key] = InputError(TOO_DEEP, source.path)
+            except MemoryError:
+                self._outcomes[key] = InputError("out of memory; JSON needs far less than YAML", source.path)
         return self._outcomes[key]
 
     def parts_of(self, source: Source) -> set[Part]:
@@ -72,8 +80,6 @@ class SourceReader:
     def _read(self, source: Source, arguments: Arguments) -> Contents | None:
         folder = Path(source.path)
         if source.kind is OriginKind.TERRAFORM:
-            from taintwise.inputs.pools.terraform import module_documents
-
             return Contents(others=module_documents(folder, arguments.var_files))
         if source.kind is OriginKind.HELM:
             from taintwise.inputs.rendering.helm import render_chart
@@ -89,8 +95,6 @@ class SourceReader:
 def _parts_of(source: Source) -> set[Part]:
     folder = Path(source.path)
     if source.kind is OriginKind.TERRAFORM:
-        from taintwise.inputs.pools.terraform import called_folders
-
         return {(real_path(called), source.kind) for called in called_folders(folder)}
     if source.kind is OriginKind.HELM:
         from taintwise.inputs.rendering.charts import local_dependencies
@@ -105,6 +109,8 @@ def read_source(source: Source, templates: Templates) -> Contents | None:
     """None if it is passed over."""
     name, kind = (STDIN_NAME, OriginKind.STDIN) if source.path == STDIN else (source.path, OriginKind.FILE)
     buffer = read_buffer(source.path)
+    if (source.is_named or source.is_plain_text) and is_describe_output(_head(buffer, _DESCRIBE_SNIFFED_BYTES)):
+        return _read_description(text_of(buffer, name), name, templates)
     if source.is_plain_text:
         return None
     if not source.is_named and is_ytt_template(buffer[:_SNIFFED_BYTES]):
@@ -121,8 +127,17 @@ def read_source(source: Source, templates: Templates) -> Contents | None:
         raise
 
 
-def _head(buffer: Buffer) -> str:
-    return buffer[:_SNIFFED_BYTES].decode(encoding_of(buffer[:4]), "replace")
+def _read_description(text: str, name: str, templates: Templates) -> Contents | None:
+    from taintwise.inputs.describe.reader import read_description
+
+    documents, assumptions = read_description(text, name)
+    contents = gather(documents, templates) or Contents()
+    contents.assumptions += assumptions
+    return contents
+
+
+def _head(buffer: Buffer, size: int = _SNIFFED_BYTES) -> str:
+    return buffer[:size].decode(encoding_of(buffer[:4]), "replace")
 
 
 def gather(documents: Iterable[Document], templates: Templates, strict: bool = True) -> Contents | None:
@@ -131,7 +146,7 @@ def gather(documents: Iterable[Document], templates: Templates, strict: bool = T
     stray: Document | None = None
     for document in documents:
         if not (document.kind and document.api_version):
-            if (planned := _terraform_plan(document)) is not None:
+            if (planned := plan_documents(document)) is not None:
                 contents.others += planned
                 found = True
                 continue
@@ -150,15 +165,6 @@ def gather(documents: Iterable[Document], templates: Templates, strict: bool = T
     if stray is not None:
         _refuse_stray(stray, strict and not found)
     return contents if found else None
-
-
-def _terraform_plan(document: Document) -> list[Document] | None:
-    data = document.data
-    if not (isinstance(data, dict) and data.keys() & {"format_version", "terraform_version"}):
-        return None
-    from taintwise.inputs.pools.terraform import plan_documents
-
-    return plan_documents(document)
 
 
 def _refuse_stray(document: Document, is_alone: bool) -> None:

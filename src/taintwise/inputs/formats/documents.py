@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from taintwise.inputs.formats.json_reader import JsonLocator
+from taintwise.inputs.limits import MAX_DEPTH, TOO_DEEP, depth_of
 from taintwise.model.errors import InputError
 from taintwise.model.origins import LIVE, FieldPath, Origin, Place, dotted
 
@@ -63,9 +64,16 @@ class Document:
         if self._json is None:
             return self._data
         try:
-            return msgspec.json.decode(self._json)
+            data = msgspec.json.decode(self._json)
         except (msgspec.DecodeError, UnicodeError) as error:
-            raise self.error(f"not JSON: {error}") from None
+            cause = "a string is not UTF-8; save the file as UTF-8" if isinstance(error, UnicodeError) else error
+            raise self.error(f"not JSON: {cause}") from None
+        except RecursionError:
+            raise self.error(TOO_DEEP) from None
+        # Counting brackets spares nearly every object the walk.
+        if self._json.count(b"{") + self._json.count(b"[") > MAX_DEPTH and depth_of(data) > MAX_DEPTH:
+            raise self.error(TOO_DEEP)
+        return data
 
     def place(self, *path: str | int) -> Place:
         return Place(self.origin, path)
@@ -80,7 +88,7 @@ class Document:
             if self._json is None:
                 return msgspec.convert(self._data, wire_type)
             return msgspec.json.decode(self._json, type=wire_type)
-        except (msgspec.DecodeError, UnicodeError):
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
             return self.convert(self.data, wire_type)
 
     def convert(self, data: object, wire_type: type[Wire], at: FieldPath = ()) -> Wire:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from taintwise.inputs.limits import MAX_OBJECT_BYTES
+from taintwise.inputs.limits import MAX_OBJECT_BYTES, TOO_DEEP
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, Location
 
@@ -100,7 +100,7 @@ class JsonCursor:
         except msgspec.DecodeError as error:
             message = str(error)
         except RecursionError:
-            raise self._error("nested too deeply", self.position) from None
+            raise self._error(TOO_DEEP, self.position) from None
         # msgspec has no call for "one value and its end", but its complaint about what follows gives the place.
         offset = _BYTE_OFFSET.search(message)
         if offset is None:

@@ -1,7 +1,5 @@
 """Splits a file into Documents: YAML streams, JSON, JSON Lines, and Lists of any of them."""
 
-import codecs
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,22 +7,19 @@ import msgspec
 
 from taintwise.inputs.formats.documents import Document
 from taintwise.inputs.formats.json_reader import Buffer, JsonCursor
-from taintwise.inputs.formats.text import CHATTER_BYTES, decode_text, encoding_of, without_chatter
+from taintwise.inputs.formats.text import decode_text, encoding_of, json_start, refuse_binary, without_chatter
 from taintwise.inputs.formats.yaml_reader import YamlList, YamlLocator, read_yaml, split_lines
-from taintwise.inputs.limits import MAX_DEPTH, MAX_TEXT_BYTES
+from taintwise.inputs.limits import MAX_DEPTH, MAX_TEXT_BYTES, TOO_LARGE_FOR_TEXT
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, Origin, OriginKind
-
-_JSON_START = re.compile(rb'\s*+(?:\[\s*+)?\{\s*+["}]')
 
 
 def documents_in(buffer: Buffer, file: str, kind: OriginKind = OriginKind.FILE) -> Iterator[Document]:
     """Every object, with Lists flattened and empty documents left out."""
     if not encoding_of(buffer[:4]).startswith("utf-8"):
         buffer = text_of(buffer, file).encode()
-    chatter = CHATTER_BYTES.match(buffer, len(codecs.BOM_UTF8) if buffer[:3] == codecs.BOM_UTF8 else 0)
-    start = chatter.end() if chatter else 0
-    if not _JSON_START.match(buffer, start):
+    start = json_start(buffer)
+    if start is None:
         yield from yaml_documents(text_of(buffer, file), file, kind)
         return
     count = 0
@@ -45,7 +40,8 @@ def documents_in(buffer: Buffer, file: str, kind: OriginKind = OriginKind.FILE) 
 
 def text_of(buffer: Buffer, file: str) -> str:
     if len(buffer) > MAX_TEXT_BYTES:
-        raise InputError(f"larger than {MAX_TEXT_BYTES // 2**30} GiB; only UTF-8 JSON in a file may be", file)
+        raise InputError(TOO_LARGE_FOR_TEXT, file)
+    refuse_binary(buffer[:1024], file)
     return decode_text(buffer[:], file)
 
 

@@ -3,6 +3,7 @@
 import codecs
 import re
 
+from taintwise.inputs.formats.json_reader import Buffer
 from taintwise.model.errors import InputError
 
 _MARKS = (
@@ -14,8 +15,9 @@ _MARKS = (
 )
 # What kubectl and helm print on stderr, which `2>&1` puts above the output.
 _CHATTER = r"(?:[ \t]*\r?\n|(?:Warning: |WARNING: |[EWI][0-9]{4} [0-9:.]+ |Flag --|Pulled: |Digest: )[^\n]*\n)*+"
-CHATTER_BYTES = re.compile(_CHATTER.encode())
+_CHATTER_BYTES = re.compile(_CHATTER.encode())
 _CHATTER_TEXT = re.compile(_CHATTER)
+_JSON_START = re.compile(rb'\s*+(?:\[\s*+)?\{\s*+["}]')
 
 
 def encoding_of(head: bytes) -> str:
@@ -26,6 +28,21 @@ def encoding_of(head: bytes) -> str:
     if len(head) >= 4 and head[:4].count(0) == 2:
         return "utf-16-le" if head[0] else "utf-16-be"
     return "utf-8"
+
+
+def json_start(buffer: Buffer) -> int | None:
+    """Where JSON begins, after a byte-order mark and chatter. None if it is not JSON in UTF-8."""
+    chatter = _CHATTER_BYTES.match(buffer, len(codecs.BOM_UTF8) if buffer[:3] == codecs.BOM_UTF8 else 0)
+    start = chatter.end() if chatter else 0
+    return start if _JSON_START.match(buffer, start) else None
+
+
+def refuse_binary(head: bytes, file: str) -> None:
+    """Before the whole of something large is decoded."""
+    if head.startswith(b"\x1f\x8b"):
+        raise InputError("this is a gzip archive; unpack it first", file)
+    if b"\0" in head and encoding_of(head).startswith("utf-8"):
+        raise InputError("not text: it has a NUL byte", file, head.count(b"\n", 0, head.index(b"\0")) + 1)
 
 
 def decode_text(data: bytes, file: str) -> str:

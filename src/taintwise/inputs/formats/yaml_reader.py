@@ -11,13 +11,14 @@ from typing import Any
 import yaml
 
 from taintwise.inputs.formats.yaml_scalars import as_text, plain_scalar
-from taintwise.inputs.limits import MAX_ALIASED_VALUES, MAX_DEPTH
+from taintwise.inputs.limits import MAX_ALIASED_VALUES, MAX_DEPTH, TOO_DEEP, depth_of
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, Location
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MERGE = object()
 _NO_KEY = object()
+_CHARACTERS_IN_A_VALUE = 100  # so that a long text counts as many
 _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
 
 
@@ -61,10 +62,10 @@ def split_lines(text: str) -> list[str]:
 def read_yaml(text: str, file: str) -> Iterator[tuple[Any, int]]:
     """Each document with its first line. An empty document is None."""
     try:
-        loader = _Loader(text)
+        loader, builder = _Loader(text), _Builder(file)
         while (event := loader.get_event()) is not None:
             if isinstance(event, yaml.DocumentStartEvent):
-                yield _Builder(file).build(loader)
+                yield builder.build(loader)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from None
     except (yaml.YAMLError, UnicodeError):
@@ -85,7 +86,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> InputErr
 
 
 class _Builder:
-    """Builds one document without recursion."""
+    """Builds documents without recursion."""
 
     def __init__(self, file: str) -> None:
         self._file = file
@@ -93,6 +94,7 @@ class _Builder:
         self._aliased = 0
 
     def build(self, loader: Any) -> tuple[Any, int]:
+        self._anchors = {}
         root = parent = YamlList()
         stack: list[tuple[Any, Any, int, str | None, int, int]] = []
         key: Any = _NO_KEY
@@ -102,13 +104,13 @@ class _Builder:
             kind, line, spelling = type(event), event.start_mark.line + 1, None
             if kind is yaml.ScalarEvent:
                 value, spelling = self._scalar(event), event.value
-                count += 1
+                count += 1 + len(spelling) // _CHARACTERS_IN_A_VALUE
             elif kind is yaml.AliasEvent:
-                value, size = self._alias(event.anchor, line)
+                value, size = self._alias(event.anchor, line, len(stack))
                 count += size
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
                 if len(stack) >= MAX_DEPTH:
-                    raise InputError(f"nested more than {MAX_DEPTH} levels deep", self._file, line)
+                    raise InputError(TOO_DEEP, self._file, line)
                 stack.append((parent, key, key_line, event.anchor, line, count))
                 parent = YamlMap() if kind is yaml.MappingStartEvent else YamlList()  # type: ignore[assignment]
                 key, count = _NO_KEY, count + 1
@@ -133,15 +135,17 @@ class _Builder:
         if event.implicit[0] or event.tag in _TYPED_TAGS:
             value = _MERGE if value == "<<" else plain_scalar(value)
         if event.anchor:
-            self._anchors[event.anchor] = value, 1
+            self._anchors[event.anchor] = value, 1 + len(event.value) // _CHARACTERS_IN_A_VALUE
         return value
 
-    def _alias(self, anchor: str, line: int) -> tuple[Any, int]:
+    def _alias(self, anchor: str, line: int, depth: int) -> tuple[Any, int]:
         if anchor not in self._anchors:
             raise InputError(f"not YAML: the alias *{anchor} has no finished anchor before it", self._file, line)
         self._aliased += self._anchors[anchor][1]
         if self._aliased > MAX_ALIASED_VALUES:
             raise InputError(f"its aliases expand to more than {MAX_ALIASED_VALUES:,} values", self._file, line)
+        if depth + depth_of(self._anchors[anchor][0]) > MAX_DEPTH:
+            raise InputError(TOO_DEEP, self._file, line)
         return self._anchors[anchor]
 
     def _put(self, mapping: Any, key: Any, line: int, value: Any, spelling: str | None) -> None:
@@ -165,3 +169,4 @@ class _Builder:
                 raise InputError("not YAML: << needs a mapping, or a list of them", self._file, line)
             mapping.update(source)
             mapping.lines.update(source.lines)
+            mapping.spellings = (mapping.spellings or {}) | (source.spellings or {}) or None
