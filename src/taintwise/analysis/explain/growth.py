@@ -49,7 +49,7 @@ def _verdict(view: ClusterView, template: Template, pool: Pool, members: NodeSet
         return verdict
     if members and pool.autoscaler is not Autoscaler.KARPENTER:
         # The declared taints and labels have passed. A copy of a member tells the rest: its size and its neighbours.
-        return Verdict(_fewest_blockers_of_a_copy(view, template, members, keep_taints=False))
+        return Verdict(_fewest_blockers_of_a_copy(view, template, members, keep_taints=bool(pool.unknown_taints)))
     keys = [term.topology_key for term in shape.anti_affinity] + [each.topology_key for each in shape.spread]
     if view.cluster.nodes and (shape.affinity or set(keys) - {HOSTNAME_LABEL}):
         doubt = f"whether a new node of pool {pool.name} would suit its pod affinity and spread is not known"
