@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from taintwise.api.checking import check as check
+    from taintwise.api.diffing import diff as diff
+    from taintwise.api.diffing import load_version as load_version
     from taintwise.api.fixing import fix as fix
     from taintwise.api.loading import load as load
     from taintwise.api.snapshotting import snapshot as snapshot
@@ -28,6 +30,8 @@ __version__ = "0.1.0"
 # Each is imported on first use, so that a command pays only for what it calls.
 _HOMES = {
     "check": "api.checking",
+    "diff": "api.diffing",
+    "load_version": "api.diffing",
     "fix": "api.fixing",
     "load": "api.loading",
     "snapshot": "api.snapshotting",

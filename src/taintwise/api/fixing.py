@@ -1,5 +1,6 @@
 """`fix`: the least change that clears the findings in an Inventory."""
 
+import os
 from collections.abc import Iterator, Sequence
 
 from taintwise.analysis.assumptions import assumptions_about
@@ -14,6 +15,7 @@ from taintwise.api.fixes.owners import Owners
 from taintwise.api.fixes.taints import mend_taints
 from taintwise.api.fixes.workloads import fix_workloads, to_fix
 from taintwise.api.fixes.workspace import Workspace
+from taintwise.api.loading import PathName
 from taintwise.model.cluster import Inventory
 from taintwise.model.errors import InputError, did_you_mean
 from taintwise.model.findings import Assumption, Severity
@@ -28,9 +30,12 @@ def fix(
     assume_no_other_taints: bool = False,
     namespace: str | None = None,
     selector: str | None = None,
+    values: Sequence[PathName] = (),
+    set_values: Sequence[str] = (),
 ) -> FixResult:
     """Plan a fix for every warning and error, and with `write` apply those that are edits of files.
 
+    `values` and `set_values` are those given to `load`; they help to find the key that holds a chart's list.
     It never writes to a cluster. Raises InputError if a file was broken, since it may hold the nodes that a fix needs.
     """
     if inventory.errors:
@@ -40,7 +45,7 @@ def fix(
     settings = [Setting(each) for each in (mend_taints(clusters, workspace) if scope == EVERYWHERE else clusters)]
     _refuse_unknown_pools(settings, allow_pools)
     options = FixOptions(allow_pools=tuple(allow_pools), assume_no_other_taints=assume_no_other_taints)
-    fix_workloads(settings, scope, options, workspace, Owners())
+    fix_workloads(settings, scope, options, workspace, Owners([os.fspath(each) for each in values], set_values))
     files = workspace.finish(write)
     unfixed: dict[object, Unfixed] = {}
     for each in (*workspace.unfixed, *_beyond_workloads(settings, scope)):

@@ -3,6 +3,7 @@
 Blobs are read as they are stored. `git archive` would drop files marked export-ignore, and a checkout runs filters.
 """
 
+import os
 import posixpath
 import subprocess
 import tempfile
@@ -24,6 +25,10 @@ class Export(Struct, frozen=True):
     working_folder: Path  # the copy of the folder that the command runs in
     path: Path  # what was asked for
     submodules: tuple[str, ...]  # those under `path`; their files are not in the copy
+
+    def shown(self, text: str) -> str:
+        """With each path in the copy written as git names it."""
+        return text.replace(f"{self.root}{os.sep}", f"{self.revision}:").replace(str(self.root), self.revision)
 
 
 class _Entry(NamedTuple):

@@ -5,14 +5,19 @@ from typing import Any
 
 from taintwise.analysis.fixes.draft import Draft
 from taintwise.analysis.fixes.results import Form, Handover
+from taintwise.catalog.addons import addons_of
 from taintwise.model.origins import FieldPath, OriginKind, dotted
 from taintwise.model.policy import POLICY_VERSION
+from taintwise.model.taints import Tolerations
 from taintwise.model.workloads import Replacement, Workload
 
+_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
+_LOCKING_PLATFORMS = ("aks", "doks", "gke", "k3s")
 _CALICO_OVERRIDES = {
     "calico-typha": "typhaDeployment",
     "calico-node": "calicoNodeDaemonSet",
     "calico-kube-controllers": "calicoKubeControllersDeployment",
+    "calico-node-windows": "calicoNodeWindowsDaemonSet",
     "csi-node-driver": "csiNodeDriverDaemonSet",
 }
 
@@ -45,11 +50,16 @@ def json_patch(workload: Workload, draft: Draft) -> list[dict[str, Any]]:
     return patch
 
 
+def is_operated(workload: Workload) -> bool:
+    """Whether an operator made it, and will undo an edit."""
+    return bool(workload.advice) and workload.ref.group in _BUILT_IN_GROUPS
+
+
 def kubectl_patch(workload: Workload, draft: Draft) -> Handover | None:
     """None if a patch would be refused, as for a Job, or undone by whatever manages the object."""
     ref, patch = workload.ref, json_patch(workload, draft)
     is_fixed = workload.is_admitted or ref.kind == "Job" or workload.replacement is Replacement.NEVER
-    if is_fixed or workload.advice or workload.managed_by or workload.origin.kind is OriginKind.CATALOG or not patch:
+    if is_fixed or is_operated(workload) or workload.origin.kind is OriginKind.CATALOG or not patch:
         return None
     resource = f"{ref.kind.lower()}.{ref.group}".rstrip(".")
     where = (f"--namespace={ref.namespace}",) if ref.namespace else ()
@@ -63,31 +73,46 @@ def kustomize_patch(workload: Workload, draft: Draft, target: dict[str, str]) ->
     return Handover(Form.KUSTOMIZE, f"Add this to the kustomization in {workload.origin.root}:", content)
 
 
-def helm_values(workload: Workload, draft: Draft, key: FieldPath) -> Handover:
-    return Handover(Form.HELM, f"Set these values for the chart {workload.origin.root}:", nested(key, listed(draft)))
+def helm_values(chart: str, key: FieldPath, held: Tolerations) -> Handover:
+    content = nested(key, [toleration.manifest() for toleration in held])
+    return Handover(Form.HELM, f"Set these values for the chart {chart}:", content)
 
 
-def eks_addon_values(draft: Draft, addon: str, key: FieldPath) -> Handover:
-    instruction = f"Set these configuration values on the EKS add-on {addon}:"
-    return Handover(Form.EKS_ADDON, instruction, nested(key, listed(draft)))
+def for_addon(workload: Workload, draft: Draft, platform: str) -> Handover | None:
+    """For a platform's add-on, whether it is known from the catalog or is the real one."""
+    ref, manager = workload.ref, workload.labels.get("app.kubernetes.io/managed-by", "")
+    addons = addons_of(workload.managed_by or platform) if ref.namespace == "kube-system" else []
+    addon = next((each for each in addons if each.name == ref.name.partition("-v")[0]), None)
+    if addon and addon.platform == "eks" and (workload.managed_by or manager.lower() == "eks") and not draft.honoured:
+        key = (addon.values_key, "tolerations") if addon.values_key else ("tolerations",)
+        instruction = f"Set these configuration values on the EKS add-on {addon.installed_as}:"
+        return Handover(Form.EKS_ADDON, instruction, nested(key, listed(draft)))
+    is_reverted = workload.labels.get("addonmanager.kubernetes.io/mode") == "Reconcile"
+    if workload.managed_by or is_reverted or (addon and addon.platform in _LOCKING_PLATFORMS):
+        return _inject_entry(workload, draft) or plain_list(workload, draft, "Only its provider can change it.")
+    return None
 
 
 def calico_override(workload: Workload, draft: Draft) -> Handover | None:
     """For a component that Calico's operator manages."""
     is_declared = workload.ref.kind == "Installation"
     field = _CALICO_OVERRIDES.get(workload.component if is_declared else workload.ref.name)
-    if field is None or not (is_declared or (workload.advice and workload.ref.namespace == "calico-system")):
+    if (
+        field is None
+        or draft.honoured
+        or not (is_declared or (workload.advice and workload.ref.namespace == "calico-system"))
+    ):
         return None
     spec = nested((field, "spec", "template", "spec", "tolerations"), listed(draft))
     header = {"apiVersion": "operator.tigera.io/v1", "kind": "Installation", "metadata": {"name": "default"}}
     return Handover(Form.CALICO, "Merge this into Calico's Installation:", header | {"spec": spec})
 
 
-def inject_entry(workload: Workload, draft: Draft) -> Handover | None:
+def _inject_entry(workload: Workload, draft: Draft) -> Handover | None:
     """None unless the fix only adds, since `inject` can do nothing else."""
     written, labels = workload.template.shape.tolerations, workload.template.labels
     added = [entry.manifest() for entry in draft.tolerations if entry not in written]
-    if not added:
+    if not added or draft.honoured or not set(written) <= set(draft.tolerations):
         return None
     chosen = (
         {"labels": ",".join(f"{key}={value}" for key, value in labels.items())}
@@ -100,7 +125,9 @@ def inject_entry(workload: Workload, draft: Draft) -> Handover | None:
 
 
 def plain_list(workload: Workload, draft: Draft, why: str) -> Handover:
-    instruction = f"{why} Give its pods these tolerations"
+    instruction = f"{why} It needs this list at {dotted(workload.place('tolerations').path)}"
+    if workload.is_admitted:
+        instruction = f"{why} Its pods need this list"
     for position in sorted(draft.honoured):
         instruction += f", and nodeTaintsPolicy: Honor in {dotted(('topologySpreadConstraints', position))}"
     return Handover(Form.LIST, f"{instruction}:", {"tolerations": listed(draft)})

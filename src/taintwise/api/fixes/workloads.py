@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from taintwise.analysis.fixes.draft import FixOptions
-from taintwise.analysis.fixes.handover import kubectl_patch
+from taintwise.analysis.fixes.handover import is_operated, kubectl_patch
 from taintwise.analysis.fixes.intent import Charts
 from taintwise.analysis.fixes.planning import Plan, Reread, plan_fix
 from taintwise.analysis.fixes.results import Fix, Unfixed
@@ -51,7 +51,8 @@ def fix_workloads(
             if edit := _edit_for(job, workspace):
                 edits[edit[0]][edit[1]] = replace(fix, file=edit[0].name)
             else:
-                workspace.fixes.append(replace(fix, handover=owners.handover(job.trial.uses[0], drafts)))
+                handover = owners.handover(job.trial.uses[0], drafts)
+                workspace.fixes.append(replace(fix, handover=handover, patch=handover if handover.command else None))
         except EditError as error:
             workspace.refuse(fix, error)
     for source, fixes in edits.items():
@@ -85,7 +86,7 @@ def _uses(settings: Sequence[Setting], scope: Scope) -> Iterator[list[Use]]:
 
 def _is_editable(workload: Workload) -> bool:
     """A pod in a dump, or an object that an operator made, is only a copy of its source."""
-    is_copy = workload.is_admitted or workload.managed_by or (workload.advice and not workload.component)
+    is_copy = workload.is_admitted or is_operated(workload)
     return workload.origin.kind is OriginKind.FILE and not is_copy
 
 
@@ -135,7 +136,7 @@ def _edit_for(job: _Job, workspace: Workspace) -> tuple[SourceFile, Change] | No
     if not is_as_read(workload, data):
         raise EditError(CHANGED)
     if written_tolerations(workload, data) != written:
-        return None  # an operator's defaults, which the file does not spell out
+        return None  # a custom resource that does not spell out its list, or the mapping for it
     operations: list[Operation] = [*job.fields.operations] if job.fields else []
     wanted = [(entry.source, entry.toleration) for entry in draft.entries]
     operations += list_operations(

@@ -1,6 +1,6 @@
 """The operations that mend the fields of a manifest, and what a reader finds afterwards."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from taintwise.inputs.editing.operations import (
@@ -16,7 +16,6 @@ from taintwise.inputs.editing.operations import (
 from taintwise.inputs.formats.documents import Document
 from taintwise.inputs.objects.contents import Contents
 from taintwise.inputs.objects.entries import read_tolerations, toleration_faults
-from taintwise.inputs.objects.stray_fields import stray_fields
 from taintwise.inputs.objects.templates import Templates
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldFault, FieldPath, dotted
@@ -39,17 +38,18 @@ def mend_for(fault: FieldFault) -> tuple[str, Operation] | None:
 class MendedFields:
     """One mend can uncover the next, as when a misplaced list holds an unquoted value. Raises EditError."""
 
-    def __init__(self, workload: Workload, data: Any, waived: Iterable[str]) -> None:
+    def __init__(self, workload: Workload, data: Any, waived: Collection[str]) -> None:
         self.steps: list[str] = []
         self.operations: list[Operation] = []
         self.faults = workload.faults
         place = workload.place("tolerations")
-        while mend := next(filter(None, (mend_for(each) for each in self.faults if each.rule not in waived)), None):
-            self.steps.append(mend[0])
-            self.operations.append(mend[1])
-            data = outcome(data, (mend[1],))
-            # A custom resource has several lists, so another that looks stray may be in its right place.
-            strays = () if workload.component else stray_fields(data, place)
+        strays = [each for each in self.faults if each.place.path[: len(place.path)] != place.path]
+        while mends := [(it, mend) for it in self.faults if it.rule not in waived and (mend := mend_for(it))]:
+            fault, (words, operation) = mends[0]
+            self.steps.append(words)
+            self.operations.append(operation)
+            data = outcome(data, (operation,))
+            strays = [each for each in strays if each is not fault]
             self.faults = (*toleration_faults(value_at(data, place.path), place), *strays)
         self.tolerations = read_tolerations(value_at(data, place.path))
 
@@ -68,8 +68,10 @@ def is_as_read(workload: Workload, data: Any) -> bool:
     return data is not None and is_named and all(template == workload.template for template in templates)
 
 
-def written_tolerations(workload: Workload, data: Any) -> Tolerations:
-    return read_tolerations(value_at(data, workload.place("tolerations").path))
+def written_tolerations(workload: Workload, data: Any) -> Tolerations | None:
+    """None if the mapping that would hold them is not there."""
+    holder = value_at(data, workload.spec_path)
+    return read_tolerations(holder.get("tolerations")) if isinstance(holder, dict) else None
 
 
 def list_operations(

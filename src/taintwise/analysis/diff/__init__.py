@@ -1,0 +1,1 @@
+"""What changes, for each workload, between two versions of a cluster."""

@@ -1,0 +1,66 @@
+"""How a workload's outcomes change. Each outcome is the simulation's own."""
+
+from collections.abc import Iterator
+
+from taintwise.analysis.diff.results import Aspect, Difference
+from taintwise.analysis.diff.version import Version
+from taintwise.analysis.simulation.events import EventKind
+from taintwise.analysis.simulation.results import PodFate
+from taintwise.decisions.roles import RoleSource
+from taintwise.model.workloads import Role, Workload
+from taintwise.scheduling.node_states import CLOUD_UNINITIALIZED
+from taintwise.scheduling.tolerations import tolerates
+
+
+def _difference(aspect: Aspect, before: PodFate | None, after: PodFate | None) -> Iterator[Difference]:
+    """One harm in place of another is a change, and not a regression."""
+    if (
+        before is None
+        or after is None
+        or (before.outcome, before.evicted_after) == (after.outcome, after.evicted_after)
+    ):
+        return
+    old, new = (_timed(fate) if before.outcome is after.outcome else str(fate.outcome) for fate in (before, after))
+    is_worse = after.outcome.is_harmful and not before.outcome.is_harmful
+    yield Difference(aspect=aspect, before=old, after=new, message=after.reason, regression=is_worse)
+
+
+def _timed(fate: PodFate) -> str:
+    return str(fate.outcome) if fate.evicted_after is None else f"{fate.outcome} after {fate.evicted_after} s"
+
+
+def event_differences(old: Version, before: Workload, new: Version, after: Workload) -> Iterator[Difference]:
+    for aspect in (Aspect.DRAIN, Aspect.FAIL, Aspect.NOT_READY):
+        kind = EventKind(aspect.value)
+        yield from _difference(aspect, old.fate(before, kind), new.fate(after, kind))
+
+
+def is_bootstrap(old: Version, before: Workload, new: Version, after: Workload) -> bool:
+    """An edit that happens to end an inferred role does not show that no boot waits for it any more."""
+    role = new.view.creation.role(after)
+    return role.role is Role.BOOTSTRAP or (
+        old.view.role(before) is Role.BOOTSTRAP and role.source is RoleSource.INFERRED
+    )
+
+
+def boot_differences(old: Version, before: Workload, new: Version, after: Workload) -> Iterator[Difference]:
+    if not is_bootstrap(old, before, new, after):
+        yield from _difference(Aspect.BOOT, old.fate(before, EventKind.BOOT), new.fate(after, EventKind.BOOT))
+        return
+    differences = list(_difference(Aspect.BOOT, old.boot_as_bootstrap(before), new.boot_as_bootstrap(after)))
+    had, has = (
+        tolerates(side.view.admitted(each).shape.tolerations, CLOUD_UNINITIALIZED)
+        for side, each in ((old, before), (new, after))
+    )
+    if had and not has and not differences:
+        message = (
+            f"It no longer tolerates {CLOUD_UNINITIALIZED.key}. No node or pool in the input has that taint, but "
+            "every new node does where the cloud controller manager is external."
+        )
+        texts = {"before": "lands on an uninitialized node", "after": "waits for the cloud provider"}
+        differences.append(
+            Difference(
+                aspect=Aspect.BOOT, before=texts["before"], after=texts["after"], message=message, regression=False
+            )
+        )
+    yield from differences

@@ -1,0 +1,63 @@
+"""The pools and nodes that a workload gains and loses."""
+
+from taintwise.analysis.diff.results import Access, Aspect, Difference
+from taintwise.analysis.diff.version import Reach, Version
+from taintwise.model.wording import listing, named
+
+ABSENT = "absent"
+
+
+def _pools(version: Version, reach: Reach) -> set[str]:
+    return {name for name, members in version.view.nodes_by_pool.items() if members & reach.nodes} | reach.pools
+
+
+def described(version: Version, reach: Reach) -> str:
+    if not version.view.has_nodes:
+        return "present"
+    sure = _pools(version, reach)
+    parts = []
+    for name in sorted(sure):
+        members = version.view.nodes_by_pool.get(name, 0)
+        is_partial = members & ~reach.nodes
+        parts.append(
+            f"{name} ({(members & reach.nodes).bit_count()} of {members.bit_count()} nodes)" if is_partial else name
+        )
+    return ", ".join([*parts, *(f"perhaps {name}" for name in sorted(reach.doubtful - sure))]) or "nowhere"
+
+
+def _only_in(version: Version, reach: Reach, other: Version, other_reach: Reach) -> Access:
+    """A node that was only replaced does not count, nor does a pool of nodes that only has another name now."""
+    index, there = version.view.index, set(other.view.index.names(other_reach.nodes))
+    nodes = list(index.members(reach.nodes))
+    closed = [node for node in nodes if node.name not in there and other.view.index.node(node.name)]
+    renamed = {node.pool for node in nodes if node.name in there}
+    vanished = _pools(version, reach) - _pools(other, other_reach) - other_reach.doubtful - renamed
+    if other.view.cluster.pools:  # where its nodes still take the pod, the pool's next node may not
+        vanished |= reach.pools - other_reach.pools - other_reach.doubtful
+    closed += [node for node in nodes if node.pool in vanished and not other.view.index.node(node.name)]
+    return Access(tuple(sorted(vanished | {node.pool for node in closed})), tuple(sorted(node.name for node in closed)))
+
+
+def _words(access: Access) -> str:
+    return named("pool", access.pools) + (f" ({named('node', access.nodes)})" if access.nodes else "")
+
+
+def placement_difference(old: Version, before: Reach, new: Version, after: Reach) -> Difference | None:
+    lost, gained = _only_in(old, before, new, after), _only_in(new, after, old, before)
+    doubts = sorted(before.doubtful ^ after.doubtful)
+    if not (lost.pools or gained.pools or doubts):
+        return None
+    is_stranded = after.is_nowhere and not before.is_nowhere
+    parts = ["It can no longer run anywhere."] * is_stranded
+    parts += [f"It {verb} {_words(access)}." for verb, access in (("loses", lost), ("gains", gained)) if access.pools]
+    parts += [f"Whether it may run on {listing(doubts, 'or')} is known on one side only."] * bool(doubts)
+    return Difference(
+        aspect=Aspect.PLACEMENT,
+        before=described(old, before),
+        after=described(new, after),
+        message=" ".join(parts),
+        regression=bool(lost.pools) or is_stranded,
+        gained=gained,
+        lost=lost,
+        is_stranded=is_stranded,
+    )

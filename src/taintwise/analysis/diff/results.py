@@ -1,0 +1,55 @@
+"""What `diff` concludes."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from taintwise.model.findings import Assumption
+from taintwise.model.workloads import ObjectRef
+
+
+class Aspect(StrEnum):
+    PLACEMENT = "placement"
+    DRAIN = "drain"
+    FAIL = "fail"
+    NOT_READY = "not-ready"
+    BOOT = "boot"
+
+
+class Access(Struct, frozen=True):
+    """Pools that are gained or lost, and those of their nodes that the input names."""
+
+    pools: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+
+
+class Difference(Struct, frozen=True, kw_only=True):
+    aspect: Aspect
+    before: str
+    after: str
+    message: str
+    regression: bool
+    gained: Access = Access()
+    lost: Access = Access()
+    is_stranded: bool = False  # it could run somewhere, and now cannot
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    object: ObjectRef
+    component: str  # which of a custom resource's templates
+    cluster: str  # named only when the inputs hold several
+    differences: tuple[Difference, ...]
+
+    @property
+    def has_regressed(self) -> bool:
+        return any(each.regression for each in self.differences)
+
+
+class DiffResult(Struct, frozen=True, kw_only=True):
+    changed: tuple[Comparison, ...]  # regressions first
+    workloads: int  # that were compared, with those that did not change
+    assumptions: tuple[Assumption, ...] = ()
+
+    @property
+    def has_regressed(self) -> bool:
+        return any(each.has_regressed for each in self.changed)

@@ -1,0 +1,89 @@
+"""One side of a comparison."""
+
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from taintwise.analysis.boot import removed_keys
+from taintwise.analysis.simulation.events import EventKind
+from taintwise.analysis.simulation.results import PodFate
+from taintwise.analysis.simulation.workloads import WorkloadOutcomes
+from taintwise.analysis.view import ClusterView
+from taintwise.decisions.taint_classes import TaintClasses
+from taintwise.model.cluster import Cluster
+from taintwise.model.frozen import EMPTY, FrozenMap
+from taintwise.model.nodes import Node
+from taintwise.model.workloads import ROLE_ANNOTATION, Role, Workload
+from taintwise.scheduling.node_index import NodeSet
+from taintwise.scheduling.pool_filters import Answer
+
+
+class Reach(Struct, frozen=True):
+    """Where a workload may run."""
+
+    nodes: NodeSet
+    pools: frozenset[str]  # declared ones that take it
+    doubtful: frozenset[str]  # declared ones of which that is not known
+
+    @property
+    def is_nowhere(self) -> bool:
+        return not (self.nodes or self.pools or self.doubtful)
+
+
+def _at_rest(node: Node, classes: TaintClasses) -> Node:
+    return replace(node, taints=classes.lasting(node.taints), unschedulable=False, conditions=EMPTY)
+
+
+class Version:
+    """Placement is judged on healthy nodes, so that a cordon or an outage in one dump is not taken for a change."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        classes = TaintClasses(cluster.policy, cluster.pools)
+        self.cluster = cluster
+        self.view = ClusterView(replace(cluster, nodes=tuple(_at_rest(node, classes) for node in cluster.nodes)))
+        self._at_rest = WorkloadOutcomes(self.view)
+        self._as_given = WorkloadOutcomes(ClusterView(cluster))  # a boot needs the startup taints
+
+    @cached_property
+    def surroundings(self) -> object:
+        """All that an outcome depends on, apart from the workload."""
+        cluster = self.view.cluster
+        nodes = [(node.name, node.labels, node.taints, node.allocatable) for node in cluster.nodes]
+        pools = [astuple(replace(pool, place=None, faults=())) for pool in cluster.pools]
+        return nodes, pools, cluster.policy, cluster.budgets, cluster.volumes, cluster.namespaces
+
+    def traits(self, workload: Workload) -> object:
+        """All of the workload that an outcome depends on."""
+        return self.view.admitted(workload), workload.replacement, workload.replicas, workload.annotations
+
+    def reach(self, workload: Workload) -> Reach:
+        if self.view.creation.admit(workload).refusal:
+            return Reach(0, frozenset(), frozenset())
+        placement = self.view.placement(self.view.admitted(workload))
+        sure, doubtful = (
+            frozenset(
+                pool.name for pool in placement.pools_answering(answer) if pool.runs_daemons or not workload.is_agent
+            )
+            for answer in (Answer.YES, Answer.UNKNOWN)
+        )
+        virtual = sum(site.nodes for site in self.view.sites if not site.runs_daemons) if workload.is_agent else 0
+        return Reach(placement.nodes & ~virtual, sure, doubtful - sure)
+
+    def fate(self, workload: Workload, kind: EventKind) -> PodFate | None:
+        return (self._as_given if kind is EventKind.BOOT else self._at_rest).outcome(workload, kind)
+
+    def boot_as_bootstrap(self, workload: Workload) -> PodFate | None:
+        """A cold start that waits for this workload, as it would for a declared role, and for no other guess."""
+        if self.view.creation.role(workload).must_boot:
+            return self.fate(workload, EventKind.BOOT)
+        annotations = FrozenMap(workload.annotations | {ROLE_ANNOTATION: Role.BOOTSTRAP.value})
+        declared = replace(workload, annotations=annotations)
+        workloads = (*(each for each in self._boot_relevant if each is not workload), declared)
+        return WorkloadOutcomes(ClusterView(replace(self.cluster, workloads=workloads))).outcome(
+            declared, EventKind.BOOT
+        )
+
+    @cached_property
+    def _boot_relevant(self) -> list[Workload]:
+        return [each for each in self.cluster.workloads if each.is_agent or removed_keys(self.view, each)]

@@ -1,0 +1,26 @@
+"""`diff` as JSON."""
+
+from taintwise.analysis.diff.results import Aspect, Comparison, Difference, DiffResult
+from taintwise.reports.json_document import json_document
+
+
+def _fields(comparison: Comparison, difference: Difference) -> dict[str, object]:
+    fields: dict[str, object] = {
+        "object": str(comparison.object),
+        "component": comparison.component or None,
+        "cluster": comparison.cluster or None,
+        "aspect": difference.aspect,
+        "before": difference.before,
+        "after": difference.after,
+        "regression": difference.regression,
+        "message": difference.message,
+    }
+    if difference.aspect is Aspect.PLACEMENT:
+        fields |= {"gainedPools": difference.gained.pools, "gainedNodes": difference.gained.nodes}
+        fields |= {"lostPools": difference.lost.pools, "lostNodes": difference.lost.nodes}
+    return fields
+
+
+def diff_json(result: DiffResult) -> str:
+    changes = [_fields(each, difference) for each in result.changed for difference in each.differences]
+    return json_document({"changes": changes}, result.assumptions)

@@ -1,0 +1,28 @@
+"""`diff` as Markdown, for a pull-request comment."""
+
+from itertools import accumulate
+
+from taintwise.analysis.diff.results import Comparison, Difference, DiffResult
+from taintwise.reports.diff_text import summary, title
+from taintwise.reports.markdown import escaped, table
+
+_MOST_CHARACTERS = 55_000  # GitHub refuses a comment of more than 65,536
+
+
+def diff_markdown(result: DiffResult) -> str:
+    rows = [_row(each, difference) for each in result.changed for difference in each.differences]
+    sizes = accumulate(sum(len(cell) + 3 for cell in row) for row in rows)
+    shown = [row for row, size in zip(rows, sizes, strict=True) if size <= _MOST_CHARACTERS]
+    lines = ["## taintwise diff", "", summary(result)]
+    if shown:
+        lines += ["", *table(("Workload", "Aspect", "Before", "After", "What happens now"), shown)]
+    if len(shown) < len(rows):
+        lines += ["", f"{len(rows) - len(shown):,} more do not fit in a comment; `-o text` lists them all."]
+    if result.assumptions:
+        lines += ["", "**Assumed**", "", *(f"- {escaped(each.message)}" for each in result.assumptions)]
+    return "\n".join(lines) + "\n"
+
+
+def _row(comparison: Comparison, difference: Difference) -> tuple[str, ...]:
+    message = "**Regression.** " * difference.regression + escaped(difference.message)
+    return escaped(title(comparison)), difference.aspect, escaped(difference.before), escaped(difference.after), message

@@ -1,0 +1,40 @@
+"""`diff` for a terminal."""
+
+from collections.abc import Iterator
+
+from taintwise.analysis.diff.results import Comparison, DiffResult
+from taintwise.model.wording import plural
+from taintwise.reports.terminal import PLAIN, Style, assumption_lines
+
+_INDENT = " " * 13
+
+
+def diff_text(result: DiffResult, style: Style = PLAIN) -> str:
+    blocks = ["\n".join(_lines(comparison, style)) for comparison in result.changed]
+    blocks += ["\n".join(assumption_lines(result.assumptions, style)), style.paint(summary(result), "bold")]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def title(comparison: Comparison) -> str:
+    component = f" ({comparison.component})" if comparison.component else ""
+    return (
+        str(comparison.object).replace("/", " ", 1) + component + f" in {comparison.cluster}" * bool(comparison.cluster)
+    )
+
+
+def _lines(comparison: Comparison, style: Style) -> Iterator[str]:
+    yield style.paint(title(comparison), "bold")
+    for each in comparison.differences:
+        mark = f"  {style.paint('regression', 'red')}" if each.regression else ""
+        yield f"  {each.aspect:<11}{style.paint(f'{each.before} -> {each.after}')}{mark}"
+        yield style.wrap(each.message, _INDENT)
+
+
+def summary(result: DiffResult) -> str:
+    if not result.changed:
+        return f"No change in {plural(result.workloads, 'workload')}."
+    regressed = sum(each.has_regressed for each in result.changed)
+    stranded = sum(difference.is_stranded for each in result.changed for difference in each.differences)
+    text = f"{len(result.changed):,} of {plural(result.workloads, 'workload')} changed, "
+    text += f"{regressed:,} for the worse." if regressed else "with no regression."
+    return text + f" This strands {plural(stranded, 'workload')}." * bool(stranded)
