@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from taintwise.controller.webhook.review import NO_OPINION, Answer, Patch, Request
-from taintwise.controller.webhook.subjects import Requester, pod_in, vouched_workload
+from taintwise.controller.webhook.subjects import Requester, named_workload, pod_in
 from taintwise.decisions.actions import Action, Verb
 from taintwise.decisions.gate_guard import GateGuard
 from taintwise.decisions.gates import at_registration
@@ -50,7 +50,7 @@ def inject_pod(request: Request, policy: Policy, owners: Mapping[ObjectRef, Work
     pod = pod_in(request)
     if pod.is_static:  # only a mirror: the kubelet runs the pod from its file
         return NO_OPINION
-    workload = vouched_workload(pod, Requester.of(request.user_info), owners)
+    workload = named_workload(pod, Requester.of(request.user_info), owners)
     role, present = assign_role(workload, policy).role, pod.template.shape.tolerations
     added = injected((entry for entry in policy.inject if not entry.dry_run), workload, role, present)
     rehearsed = injected((entry for entry in policy.inject if entry.dry_run), workload, role, present + added)

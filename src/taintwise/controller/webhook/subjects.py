@@ -65,14 +65,18 @@ def claimed_workload(pod: Pod, owners: Mapping[ObjectRef, Workload]) -> Workload
     return replace(owners.get(ref, alone), template=pod.template, pods=(pod,), is_admitted=True, spec_path=("spec",))
 
 
-def vouched_workload(pod: Pod, requester: Requester, owners: Mapping[ObjectRef, Workload]) -> Workload:
-    """The same, without the claims that this requester cannot make."""
-    owner = pod.owner if pod.owner and _may_name(requester, pod.owner) else None
-    believed = replace(pod, owner=owner, is_static=pod.is_static and requester is Requester.NODE)
-    workload = claimed_workload(believed, owners)
+def named_workload(pod: Pod, requester: Requester, owners: Mapping[ObjectRef, Workload]) -> Workload:
+    """The same, but an agent only on the word of the DaemonSet controller or a node. `inject` goes by this."""
+    workload = claimed_workload(replace(pod, is_static=pod.is_static and requester is Requester.NODE), owners)
     if workload.replacement is Replacement.SAME_NODE and requester is not Requester.DAEMON_CONTROLLER:
         return replace(workload, replacement=Replacement.AT_ONCE)
     return workload
+
+
+def vouched_workload(pod: Pod, requester: Requester, owners: Mapping[ObjectRef, Workload]) -> Workload:
+    """The same, but a bare pod if the requester cannot speak for its owner. An `allow` list goes by this."""
+    owner = pod.owner if pod.owner and _may_name(requester, pod.owner) else None
+    return named_workload(replace(pod, owner=owner), requester, owners)
 
 
 def _may_name(requester: Requester, owner: ObjectRef) -> bool:

@@ -14,6 +14,7 @@ from taintwise.controller.webhook.subjects import (
     Requester,
     claimed_workload,
     declared_workload,
+    named_workload,
     pod_in,
     vouched_workload,
 )
@@ -47,7 +48,9 @@ def validate(request: Request, cluster: Cluster, owners: Mapping[ObjectRef, Work
     if before == template.shape.tolerations or (is_own(template) and template.namespace == options.own_namespace):
         return NO_OPINION
     view = ClusterView(cluster)  # one for each review, since a view remembers every workload that it is asked about
-    exempt = _exempt(view, request, workload, owners, before) if workload.is_admitted else ()
+    exempt = (
+        _exempt(view, request, requester, owners, before) if workload.is_admitted and cluster.policy.restrict else ()
+    )
     # What a controller makes was judged in its owner, and refusing it now would stop pods from being replaced.
     may_deny = not requester.is_built_in and _knows_admission(view, workload)
     objections = (
@@ -69,12 +72,12 @@ def _subject(
 def _exempt(
     view: ClusterView,
     request: Request,
-    workload: Workload,
+    requester: Requester,
     owners: Mapping[ObjectRef, Workload],
     before: Tolerations | None,
 ) -> set[Toleration]:
     """The entries of a pod that this requester is not to answer for."""
-    exempt = set(view.creation.added_for(workload))
+    exempt = set(view.creation.added_for(named_workload(pod_in(request), requester, owners)))
     if before is not None:
         # No entry can be taken out of a stored pod, and the controller's own `inject` comes as an update.
         stored = claimed_workload(pod_in(request, old=True), owners)
