@@ -1,14 +1,18 @@
+from collections.abc import Callable
 from importlib import import_module
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 from typer.core import TyperCommand
 
+from taintwise.analysis.scope import Scope
 from taintwise.api import baselines, checking
 from taintwise.cli.console import complain, emit, style_for
 from taintwise.cli.options import Inputs, LabelSelector, OutputFile, taking_inputs
+from taintwise.model.cluster import Inventory
 from taintwise.model.errors import InputError
 from taintwise.model.findings import CheckResult, Severity
+from taintwise.reports.check_text import check_text
 
 Format = Literal["text", "json", "sarif", "junit", "github", "markdown", "html"]
 
@@ -52,11 +56,22 @@ def check(
     if baseline:
         result = baselines.apply_baseline(result, baseline)
     if result.workloads or result.nodes or result.pools or not inventory.errors:
-        emit(_report(result, output, threshold, output_file), output_file)
+        if output == "text":
+            emit(check_text(result, style_for(output_file)), output_file)
+        else:
+            emit(
+                _report(inventory, checking.scope_of(inputs.namespace, selector), result, output, threshold),
+                output_file,
+            )
     raise Exit(InputError.exit_code if inventory.errors else int(threshold is not None and result.fails(threshold)))
 
 
-def _report(result: CheckResult, output: Format, threshold: Severity | None, output_file: str | None) -> str:
-    write = getattr(import_module(f"taintwise.reports.check_{output}"), f"check_{output}")
-    extra = {"text": [style_for(output_file)], "junit": [threshold]}.get(output, [])
-    return str(write(result, *extra))
+def _report(inventory: Inventory, scope: Scope, result: CheckResult, output: Format, threshold: Severity | None) -> str:
+    """In any format but text. Each is imported only when it is asked for."""
+    if output == "html":
+        from taintwise.analysis.matrix import tabulate
+        from taintwise.reports.html.reports import check_html
+
+        return check_html(result, tabulate(inventory, scope))
+    write: Callable[..., str] = getattr(import_module(f"taintwise.reports.check_{output}"), f"check_{output}")
+    return write(result, threshold) if output == "junit" else write(result)

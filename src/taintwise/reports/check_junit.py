@@ -21,7 +21,8 @@ def check_junit(result: CheckResult, threshold: Severity | None) -> str:
     notes = (*(assumption.message for assumption in result.assumptions), *stale_notices(result), summary(result))
     SubElement(suite, "system-out").text = "\n".join(map(visible, notes))
     indent(root)
-    return tostring(root, encoding="us-ascii", xml_declaration=True).decode() + "\n"
+    document: bytes = tostring(root, encoding="us-ascii", xml_declaration=True)
+    return document.decode() + "\n"
 
 
 def _add_case(suite: Element, finding: Finding, fails: bool) -> None:

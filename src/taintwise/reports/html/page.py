@@ -1,0 +1,33 @@
+"""The page around the data. Its script draws one screenful at a time, so a large cluster stays usable."""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from taintwise.model.findings import Assumption
+
+_ASSETS = Path(__file__).parent / "assets"
+
+
+def html_page(title: str, summary: str, sections: Mapping[str, object], assumptions: Iterable[Assumption]) -> str:
+    """`sections` holds the data of any of: findings, grid, timeline, impacts and ranking."""
+    script, style = ((_ASSETS / name).read_text(encoding="utf-8") for name in ("report.js", "report.css"))
+    environment = Environment(loader=FileSystemLoader(_ASSETS), autoescape=True, undefined=StrictUndefined)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template("page.html").render(
+        title=title,
+        summary=summary,
+        sections=sections,
+        assumptions=[assumption.message for assumption in assumptions],
+        script=script,
+        style=style,
+        # The browser runs these two and nothing else, whatever the data holds, and fetches nothing.
+        security=f"default-src 'none'; script-src '{_digest(script)}'; style-src '{_digest(style)}'",
+    )
+
+
+def _digest(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
