@@ -1,14 +1,18 @@
-"""`explain -o json`. Unlike the text, it leaves nothing out."""
+"""`explain -o json`. Unlike the text, it has every group."""
 
 from taintwise.analysis.explain.results import Explanation, Group, NodeExplanation, PendingPods, TaintAccount
+from taintwise.model.findings import Assumption
 from taintwise.reports.json_document import json_document
+
+# Naming every node for every Pending pod of a large cluster would take hundreds of megabytes.
+_MOST_NAMES, _SAMPLE = 500_000, 3
+_CUT = Assumption("shortened", f"Each group names at most {_SAMPLE} of its nodes. Explain one pod to get them all.")
 
 
 def explain_json(answer: Explanation | NodeExplanation | PendingPods) -> str:
-    body: dict[str, object]
     if isinstance(answer, PendingPods):
-        body = {"explanations": [_explanation(each) for each in answer.explanations], "starting": answer.starting}
-    elif isinstance(answer, NodeExplanation):
+        return _pending(answer)
+    if isinstance(answer, NodeExplanation):
         body = {"object": str(answer.object), "pool": answer.pool, "ready": answer.ready, "cordoned": answer.cordoned}
         body["taints"] = [_taint(each) for each in answer.taints]
     else:
@@ -16,7 +20,15 @@ def explain_json(answer: Explanation | NodeExplanation | PendingPods) -> str:
     return json_document(body, answer.assumptions)
 
 
-def _explanation(explanation: Explanation) -> dict[str, object]:
+def _pending(pending: PendingPods) -> str:
+    names = sum(len(group.nodes) for each in pending.explanations for group in each.groups)
+    is_cut = names > _MOST_NAMES
+    explanations = [_explanation(each, _SAMPLE if is_cut else None) for each in pending.explanations]
+    assumptions = (*pending.assumptions, *([_CUT] if is_cut else ()))
+    return json_document({"explanations": explanations, "starting": pending.starting}, assumptions)
+
+
+def _explanation(explanation: Explanation, most_nodes: int | None = None) -> dict[str, object]:
     return {
         "object": str(explanation.object),
         "workload": str(explanation.workload),
@@ -27,7 +39,7 @@ def _explanation(explanation: Explanation) -> dict[str, object]:
         "feasibleNodes": explanation.feasible_nodes,
         "feasiblePools": explanation.feasible_pools,
         "schedulerMessage": explanation.scheduler_message or None,
-        "groups": [_group(each) for each in explanation.groups],
+        "groups": [_group(each, most_nodes) for each in explanation.groups],
         "autoscaler": explanation.autoscaler or None,
         "remedies": explanation.remedies,
         "evictions": [
@@ -37,10 +49,11 @@ def _explanation(explanation: Explanation) -> dict[str, object]:
     }
 
 
-def _group(group: Group) -> dict[str, object]:
+def _group(group: Group, most_nodes: int | None) -> dict[str, object]:
     return {
         "pool": group.pool,
-        "nodes": group.nodes,
+        "nodes": group.nodes[:most_nodes],
+        "nodeCount": len(group.nodes),
         "blockers": [{"filter": str(each.filter), "detail": each.detail} for each in group.blockers],
         "nearMisses": group.near_misses,
         "unknowns": group.unknowns,

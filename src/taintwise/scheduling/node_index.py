@@ -12,6 +12,7 @@ from taintwise.model.selectors import NodeTerm, Requirement, Selector
 from taintwise.model.taints import Taint
 
 NodeSet = int  # bit n is the node at position n
+_MOST_REMEMBERED = 1024
 
 
 def positions(nodes: NodeSet) -> Iterator[int]:
@@ -33,6 +34,7 @@ class NodeIndex:
         self._free_positions: list[int] = []
         self._accepted: dict[Requirement, NodeSet] = {}
         self._domain_counts: dict[tuple[str, NodeSet], int] = {}
+        self._names: dict[NodeSet, list[str]] = {}
         for node in nodes:
             self.put(node)
 
@@ -49,7 +51,11 @@ class NodeIndex:
         return (self.nodes[position] for position in positions(nodes))
 
     def names(self, nodes: NodeSet) -> list[str]:
-        return sorted(node.name for node in self.members(nodes))
+        if nodes not in self._names:
+            if len(self._names) > _MOST_REMEMBERED:
+                self._names.clear()
+            self._names[nodes] = sorted(node.name for node in self.members(nodes))
+        return self._names[nodes].copy()
 
     def first(self, nodes: NodeSet) -> Node:
         return self.nodes[(nodes & -nodes).bit_length() - 1]
@@ -78,6 +84,7 @@ class NodeIndex:
         if relabelled:
             self._accepted.clear()
             self._domain_counts.clear()
+            self._names.clear()
 
     def _toggle(self, bit: NodeSet, node: Node, with_labels: bool) -> None:
         self.all ^= bit
