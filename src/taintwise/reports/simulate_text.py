@@ -3,7 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from taintwise.analysis.simulation.events import Event, EventKind
-from taintwise.analysis.simulation.results import FOR_GOOD, Impact, Moment, NodeHarm, Ranking, Simulation, impacts_of
+from taintwise.analysis.simulation.results import (
+    FOR_GOOD,
+    Impact,
+    Moment,
+    NodeHarm,
+    Outcome,
+    Ranking,
+    Simulation,
+    impacts_of,
+)
 from taintwise.model.units import Duration
 from taintwise.model.wording import listing, plural
 from taintwise.model.workloads import ObjectRef
@@ -12,6 +21,7 @@ from taintwise.reports.terminal import PLAIN, Style, assumption_lines
 _FIRST_MOMENTS, _LAST_MOMENTS = 20, 4
 _MOST_HARMED, _MOST_DELAYED = 25, 8
 _MOST_NODES, _MOST_FOR_A_NODE = 10, 4
+_UNSURE = (Outcome.LOOPS, Outcome.MAY_RETURN)
 _REST = "-o json lists them all."
 
 
@@ -70,7 +80,7 @@ def _loss(impact: Impact) -> str:
     else:
         share = f"{count:,} of {plural(impact.replicas, 'replica')}"
     if longest == FOR_GOOD:
-        return f"{share}, down for good"
+        return f"{share}, {'perhaps ' * (impact.outcome in _UNSURE)}down for good"
     return f"{share}, down for {'up to ' * (count > 1)}{Duration(longest)}" if longest else share
 
 

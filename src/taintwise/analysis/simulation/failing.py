@@ -65,7 +65,7 @@ class Failure:
         world, clock = self._world, self._world.clock
         if pace.interval is not None:
             if pace.cause:
-                clock.note(f"Since {pace.cause}, NoExecute lands on one node every {Duration(pace.interval)}.")
+                clock.note(f"Since {pace.cause}, only one node gets NoExecute every {Duration(pace.interval)}.")
             for turn, name in enumerate(pace.nodes):
                 clock.after(turn * pace.interval, partial(self._add_no_execute, name))
             return

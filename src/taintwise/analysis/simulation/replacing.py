@@ -137,9 +137,8 @@ class Replacer:
         target = world.targets.get(replica.node)
         if target and target.is_stand_in:
             node, shape = world.nodes[replica.node], template.shape
-            is_held = node.name in world.silent and bool(shape.host_ports)  # by the old pod, which never ends
-            is_held |= node.name in world.deleted
-            return None if is_held or untolerated(shape.tolerations, node.taints) else node
+            is_shut = node.name in world.deleted or (node.name in world.silent and _shuns_itself(template))
+            return None if is_shut or untolerated(shape.tolerations, node.taints) else node
         if struck := feasible & world.struck:
             return self._index.first(struck & self._index.named(replica.node) or struck)
         return None
@@ -215,7 +214,7 @@ class Replacer:
             if replica.workload.is_agent:
                 taints = untolerated(template.shape.tolerations, world.nodes[replica.node].taints)
                 barring = sorted(taints, key=lambda taint: taint.effect != NO_EXECUTE)[:1]
-                replica.conclude(Outcome.LOST, f"its DaemonSet does not recreate it beside {listing(barring)}")
+                replica.conclude(Outcome.LOST, f"its DaemonSet makes no other while the node has {listing(barring)}")
                 continue
             if template not in messages:
                 messages[template] = self._refusal(world.scheduler.assess(template))
@@ -236,5 +235,13 @@ class Replacer:
         return assessment.scheduler_message().rstrip(".")
 
 
-def _queue_order(replica: Replica) -> tuple[bool, int]:
-    return replica.workload.replacement is Replacement.ONCE_GONE, -(replica.template.shape.priority or 0)
+def _shuns_itself(template: Template) -> bool:
+    """Whether an old pod of it, which no kubelet ends, keeps the next one off its node."""
+    selectors = (term.selector for term in template.shape.anti_affinity if term.selector)
+    return bool(template.shape.host_ports) or any(selector.matches(template.labels) for selector in selectors)
+
+
+def _queue_order(replica: Replica) -> tuple[bool, bool, int]:
+    """A pod that is only assumed must not take the room of one that is real."""
+    is_late = replica.workload.replacement is Replacement.ONCE_GONE
+    return replica.is_assumed, is_late, -(replica.template.shape.priority or 0)

@@ -76,7 +76,7 @@ class Impact(Struct, frozen=True):
 
     @property
     def loses_replicas(self) -> bool:
-        return self.outcome.is_harmful or self.down_for > 0
+        return self.outcome.is_harmful or (self.outcome is not Outcome.STAYS and self.down_for > 0)
 
 
 def impacts_of(pods: Iterable[PodFate]) -> list[Impact]:

@@ -14,12 +14,14 @@ from taintwise.analysis.simulation.results import NodeHarm, Outcome, PodFate, Ra
 from taintwise.analysis.simulation.stage import Stage
 from taintwise.analysis.simulation.tainting import named_on
 from taintwise.analysis.simulation.targets import ANY_NODE, Target, chosen_targets
-from taintwise.analysis.simulation.world import UNKNOWN, World
+from taintwise.analysis.simulation.world import NOT_MODELLED, UNKNOWN, World
 from taintwise.analysis.view import ClusterView
 from taintwise.model.errors import InputError, did_you_mean
 from taintwise.model.findings import Assumption
+from taintwise.model.wording import plural
 from taintwise.model.workloads import ObjectRef, Workload
 
+_MOST_ASSUMED_PODS = 100_000
 _OUTAGES = (EventKind.FAIL, EventKind.NOT_READY, EventKind.REBOOT)
 
 
@@ -47,7 +49,12 @@ def simulate_on_each(view: ClusterView, event: Event, choice: Choice, scope: Sco
     stage = Stage(view)
     harms, own = [], dict[Assumption, None]()
     included = [each for each in view.cluster.workloads if scope.includes(each)]
-    for target in _targets(stage, event, choice):
+    targets = _targets(stage, event, choice)
+    if event.kind is not EventKind.BOOT and len(stage.podless) * len(targets) > _MOST_ASSUMED_PODS:
+        left_out = f"{plural(len(stage.podless), 'workload')} with no pods, too many to try on every node"
+        own[Assumption(NOT_MODELLED, f"The ranking leaves out {left_out}. Simulating one node takes them in.")] = None
+        stage.podless = []
+    for target in targets:
         if event.kind is EventKind.BOOT:
             boot = Boot(stage, [target], is_cold=False)
             harmed = tuple(fate for fate in _within(boot.fates(), included) if fate.outcome.is_harmful)

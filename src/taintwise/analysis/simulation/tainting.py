@@ -9,30 +9,29 @@ from taintwise.analysis.simulation.world import NOT_MODELLED, World
 from taintwise.model.nodes import Node
 from taintwise.model.taints import NO_EXECUTE, Taint
 from taintwise.model.wording import listing
+from taintwise.model.workloads import Replacement
 from taintwise.scheduling import lifecycle
 from taintwise.scheduling.tolerations import untolerated
 
 
 def add_taints(world: World, taints: tuple[Taint, ...]) -> None:
-    evicts = any(taint.effect == NO_EXECUTE for taint in taints)
+    owned = [taint for taint in taints if lifecycle.is_owned(taint)]
     for name, node in list(world.nodes.items()):
+        for replica in world.residents[name]:
+            replica.conclude(Outcome.STAYS, _why_it_may_stay(replica, taints))
         world.clock.note(f"Tainted {listing(taints)}: {{}}.", name)
         world.strike(lifecycle.with_taints(node, taints))
-        for replica in world.residents[name]:
-            if not replica.reason:
-                replica.conclude(
-                    Outcome.STAYS, "it tolerates the taint for good" if evicts else _aside(replica, taints)
-                )
-        if strays := [
-            taint for taint in taints if lifecycle.is_owned(taint) and not lifecycle.is_called_for(taint, node)
-        ]:
+        if strays := [taint for taint in owned if not lifecycle.is_called_for(taint, node)]:
             world.clock.after(lifecycle.MONITOR_PERIOD, partial(_take_off_strays, world, name, strays))
 
 
-def _aside(replica: Replica, taints: tuple[Taint, ...]) -> str:
+def _why_it_may_stay(replica: Replica, taints: tuple[Taint, ...]) -> str:
+    if replica.workload.replacement is Replacement.STATIC:
+        return "no taint stops a static pod"
     if untolerated(replica.template.shape.tolerations, taints):
         return "only NoExecute evicts, but once deleted it would not come back here"
-    return "only NoExecute evicts"
+    evicts = any(taint.effect == NO_EXECUTE for taint in taints)
+    return "it tolerates the taint for good" if evicts else "only NoExecute evicts"
 
 
 def _take_off_strays(world: World, name: str, strays: list[Taint]) -> None:

@@ -119,7 +119,7 @@ class World:
         taint = next((each for each in taints if eviction_delay(tolerations, [each]) == seconds), None)
         self.clock.note("NoExecute evicts {}.", replica.key)
         when = f"after {Duration(seconds)}" if seconds else "at once"
-        self.evict(replica, f"{taint or 'a timer that was already running'} evicts it {when}")
+        self.evict(replica, f"the {f'taint {taint}' if taint else 'timer that an earlier taint set'} evicts it {when}")
 
     def evict(self, replica: Replica, cause: str) -> None:
         del self.residents[replica.node][replica]
