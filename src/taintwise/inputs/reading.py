@@ -13,9 +13,10 @@ from taintwise.inputs.formats.json_reader import Buffer
 from taintwise.inputs.formats.streams import documents_in, text_of
 from taintwise.inputs.formats.text import encoding_of
 from taintwise.inputs.limits import TOO_DEEP
+from taintwise.inputs.misspelt_kinds import READ_KINDS, misspelling
 from taintwise.inputs.objects.contents import Contents
 from taintwise.inputs.objects.templates import Templates
-from taintwise.inputs.objects.workloads import OWNER_KINDS, is_patch
+from taintwise.inputs.objects.workloads import is_patch
 from taintwise.inputs.pools.terraform import called_folders, module_documents, plan_documents
 from taintwise.inputs.unrendered import (
     is_due_to_templating,
@@ -28,7 +29,6 @@ from taintwise.model.origins import OriginKind
 
 _SNIFFED_BYTES = 2**22
 _DESCRIBE_SNIFFED_BYTES = 2**18
-_READ_KINDS = frozenset({"Pod", "Node", "PodDisruptionBudget"} | {kind for _, kind in OWNER_KINDS})
 
 Part = tuple[Path, OriginKind]  # a source, by its real path
 
@@ -150,10 +150,12 @@ def gather(documents: Iterable[Document], templates: Templates, strict: bool = T
                 contents.others += planned
                 found = True
                 continue
-            if document.kind in _READ_KINDS and (strict or "spec" in document.data):
+            if document.kind in READ_KINDS and (strict or "spec" in document.data):
                 raise document.error(f"this {document.kind} has no apiVersion")
             stray = stray or document
             continue
+        if wrong := misspelling(document.api_version, document.kind):
+            raise document.error(wrong[1], (wrong[0],))
         declared = len(contents.declared)
         contents.add(document, templates)
         if len(contents.declared) > declared and not contents.declared[-1].created:
@@ -170,5 +172,7 @@ def gather(documents: Iterable[Document], templates: Templates, strict: bool = T
 def _refuse_stray(document: Document, is_alone: bool) -> None:
     if document.api_version and isinstance(document.data, dict) and {"metadata", "spec"} <= document.data.keys():
         raise document.error("this object has no kind")
+    if is_alone and isinstance(document.data, str) and document.data.startswith(("NAME ", "NAMESPACE ")):
+        raise document.error("this is kubectl's table, which shows no taints or tolerations; add -o yaml or -o json")
     if is_alone:
         raise document.error("not a Kubernetes object: it has no apiVersion and kind")

@@ -23,7 +23,8 @@ class NotRenderedError(InputError):
 
 
 def looks_like_manifest(text: str) -> bool:
-    return all(key.search(text) for key in _HEADER_KEYS)
+    stated = sum(key.search(text) is not None for key in _HEADER_KEYS)
+    return stated == 2 or (stated == 1 and all(re.search(f"(?m)^{key}:", text) for key in ("metadata", "spec")))
 
 
 def is_ytt_template(head: bytes) -> bool:

@@ -53,7 +53,10 @@ def plain_lines(text: str) -> list[str]:
 
 def described_objects(lines: list[str]) -> Iterator[Line]:
     """Each object is its `Name:` line, with its fields below it."""
-    starts = [at for at in range(len(lines)) if _opens_object(lines, at)]
+    starts: list[int] = []
+    for at in range(len(lines)):
+        if _opens_object(lines, at) and not (starts and _is_quoted(lines, at, starts[-1])):
+            starts.append(at)
     for start, end in zip(starts, [*starts[1:], len(lines)], strict=False):
         margin = lines[start].index("Name:")
         own = [(at + 1, _without_margin(lines[at], margin)) for at in range(start, end)]
@@ -67,6 +70,12 @@ def _opens_object(lines: list[str], at: int) -> bool:
         return False
     following = next((line for line in lines[at + 1 : at + 3] if line.strip(" >")), "")
     return following.lstrip(" >").startswith(_SECOND_FIELDS)
+
+
+def _is_quoted(lines: list[str], at: int, start: int) -> bool:
+    """An annotation or a command may have such lines too, but deeper than its object and with no gap above."""
+    is_deeper = lines[at].index("Name:") > lines[start].index("Name:") + 4
+    return is_deeper and bool(lines[at - 1].strip(" >"))
 
 
 def _without_margin(line: str, margin: int) -> str:

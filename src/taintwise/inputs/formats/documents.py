@@ -93,7 +93,7 @@ class Document:
 
     def convert(self, data: object, wire_type: type[Wire], at: FieldPath = ()) -> Wire:
         """Decode a part of the object, which is at this path."""
-        data = _without_nulls(data)
+        data = _as_sent(data)
         try:
             return msgspec.convert(data, wire_type)
         except msgspec.ValidationError as error:
@@ -133,11 +133,12 @@ def dig(data: Any, *path: str | int) -> Any:
     return data
 
 
-def _without_nulls(data: object, depth: int = 0) -> object:
+def _as_sent(data: object, depth: int = 0) -> object:
+    """Without nulls, and with 3.0 as 3, which is how kubectl passes it on."""
     if depth > 32:  # no field that is read lies deeper
         return data
     if isinstance(data, dict):
-        return {key: _without_nulls(value, depth + 1) for key, value in data.items() if value is not None}
+        return {key: _as_sent(value, depth + 1) for key, value in data.items() if value is not None}
     if isinstance(data, list):
-        return [{} if value is None else _without_nulls(value, depth + 1) for value in data]
-    return data
+        return [{} if value is None else _as_sent(value, depth + 1) for value in data]
+    return int(data) if isinstance(data, float) and data.is_integer() and abs(data) < 2**63 else data

@@ -15,6 +15,7 @@ Buffer = bytes | mmap.mmap
 _SKIP_VALUE = msgspec.json.Decoder(msgspec.Raw)
 _TOKEN = re.compile(rb"[^ \t\r\n]|\Z")
 _BYTE_OFFSET = re.compile(r" \(byte ([0-9]+)\)")
+_NOT_A_KEY = {b"}": "a comma comes before the closing brace", b"/": "comments are not allowed"}
 _RELEASE_EVERY = 2**24
 _EXCERPT_BYTES = 160
 
@@ -57,6 +58,11 @@ class JsonCursor:
                 self._buffer.madvise(mmap.MADV_DONTNEED, 0, self._released)
         return text
 
+    def skip(self, text: bytes) -> bool:
+        is_next = self._buffer[self.position : self.position + len(text)] == text
+        self.position += len(text) * is_next
+        return is_next
+
     def since(self, start: int) -> bytes:
         return self._buffer[start : self.position]
 
@@ -64,7 +70,8 @@ class JsonCursor:
         """Enter an object and stop before each value, which the caller must take or enter."""
         for _ in self._entries(b"}"):
             if self.peek() != b'"':
-                raise self._error("not JSON: expected a key in double quotes", self.position)
+                cause = _NOT_A_KEY.get(self.peek(), "expected a key in double quotes")
+                raise self._error(f"not JSON: {cause}", self.position)
             try:
                 key = msgspec.json.decode(self.take(), type=str)
             except (msgspec.DecodeError, UnicodeError):

@@ -1,5 +1,6 @@
 """Splits a file into Documents: YAML streams, JSON, JSON Lines, and Lists of any of them."""
 
+import codecs
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,7 +8,14 @@ import msgspec
 
 from taintwise.inputs.formats.documents import Document
 from taintwise.inputs.formats.json_reader import Buffer, JsonCursor
-from taintwise.inputs.formats.text import decode_text, encoding_of, json_start, refuse_binary, without_chatter
+from taintwise.inputs.formats.text import (
+    decode_text,
+    encoding_of,
+    json_start,
+    refuse_binary,
+    without_chatter,
+    without_inner_marks,
+)
 from taintwise.inputs.formats.yaml_reader import YamlList, YamlLocator, read_yaml, split_lines
 from taintwise.inputs.limits import MAX_DEPTH, MAX_TEXT_BYTES, TOO_LARGE_FOR_TEXT
 from taintwise.model.errors import InputError
@@ -61,7 +69,7 @@ def yaml_documents(text: str, file: str, kind: OriginKind = OriginKind.FILE) -> 
         elif value is not None:
             yield document
 
-    for index, (value, line) in enumerate(read_yaml(without_chatter(text), file)):
+    for index, (value, line) in enumerate(read_yaml(without_chatter(without_inner_marks(text)), file)):
         yield from flatten(value, line, index, ())
 
 
@@ -75,6 +83,8 @@ def _inheriting(item: Document, list_version: str, list_kind: str) -> Document:
 def _json_documents(cursor: JsonCursor, file: str, kind: OriginKind) -> Iterator[Document]:
     index = 0
     while opener := cursor.peek():
+        if cursor.skip(codecs.BOM_UTF8):  # where files were joined
+            continue
         if opener not in b"{[":
             raise InputError("not JSON: there is other text after the last object", file, cursor.line())
         yield from (_json_object if opener == b"{" else _json_array)(cursor, Origin(kind, file, document=index), ())

@@ -17,7 +17,7 @@ _MARKS = (
 _CHATTER = r"(?:[ \t]*\r?\n|(?:Warning: |WARNING: |[EWI][0-9]{4} [0-9:.]+ |Flag --|Pulled: |Digest: )[^\n]*\n)*+"
 _CHATTER_BYTES = re.compile(_CHATTER.encode())
 _CHATTER_TEXT = re.compile(_CHATTER)
-_JSON_START = re.compile(rb'\s*+(?:\[\s*+)?\{\s*+["}]')
+_JSON_START = re.compile(rb'\s*+(?:\[\s*+)?\{\s*+["}/]')
 
 
 def encoding_of(head: bytes) -> str:
@@ -53,6 +53,11 @@ def decode_text(data: bytes, file: str) -> str:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         cause = f"byte 0x{data[error.start]:02x} is not {encoding[:6].upper().rstrip('-')}; save the file as UTF-8"
         raise InputError(cause, file, line) from None
+
+
+def without_inner_marks(text: str) -> str:
+    """Joining files leaves each one's byte-order mark at the start of a line."""
+    return text.replace("\n\ufeff", "\n")
 
 
 def without_chatter(text: str) -> str:

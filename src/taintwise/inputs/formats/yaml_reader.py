@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from taintwise.inputs.formats.yaml_scalars import as_text, plain_scalar
+from taintwise.inputs.formats.yaml_scalars import as_text, binary_scalar, plain_scalar
 from taintwise.inputs.limits import MAX_ALIASED_VALUES, MAX_DEPTH, TOO_DEEP, depth_of
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, Location
@@ -18,8 +18,16 @@ from taintwise.model.origins import FieldPath, Location
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MERGE = object()
 _NO_KEY = object()
+_PLAIN_CAUSES = (
+    (r"(?:\A|\n) *\t.*\Z", "a tab is used for indentation"),
+    (r"(?:\A|\n)```.*\Z", "a Markdown fence was copied with it; remove the lines of ```"),
+    (r"(?m)(?:^ *-?|:)\xa0", "a no-break space (U+00A0) stands for a space, as in text copied from a web page"),
+    (r"(?m)^(?:<{7} |={7}$|>{7} )", "it has the markers of a merge conflict"),
+)
+_IDENTITY = ("apiVersion", "kind", "metadata")
 _CHARACTERS_IN_A_VALUE = 100  # so that a long text counts as many
-_TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
+_TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "merge"))
+_BINARY_TAG = "tag:yaml.org,2002:binary"
 
 
 class YamlMap(dict[str, Any]):
@@ -80,8 +88,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> InputErr
     # A quote or a bracket that is never closed is noticed only at the end; the fault is where it opens.
     line = next((mark.line + 1 for mark in marks if mark.line < len(lines)), len(lines))
     cause = " ".join(part for part in (error.problem, error.context) if part)
-    if re.match(r" *\t", lines[line - 1]):
-        cause = "a tab is used for indentation"
+    if "maximum nesting depth" in cause:  # libyaml looks ahead, so it may meet its own limit first
+        return InputError(TOO_DEEP, file, line)
+    nearby = "\n".join(lines[max(line - 2, 0) : line])
+    cause = next((plainly for pattern, plainly in _PLAIN_CAUSES if re.search(pattern, nearby)), cause)
     return InputError(f"not YAML: {cause}", file, line)
 
 
@@ -91,10 +101,11 @@ class _Builder:
     def __init__(self, file: str) -> None:
         self._file = file
         self._anchors: dict[str, tuple[Any, int]] = {}  # the value, and how many values it holds
+        self._repeated: dict[object, int] = {}
         self._aliased = 0
 
     def build(self, loader: Any) -> tuple[Any, int]:
-        self._anchors = {}
+        self._anchors, self._repeated = {}, {}
         root = parent = YamlList()
         stack: list[tuple[Any, Any, int, str | None, int, int]] = []
         key: Any = _NO_KEY
@@ -111,6 +122,7 @@ class _Builder:
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
                 if len(stack) >= MAX_DEPTH:
                     raise InputError(TOO_DEEP, self._file, line)
+                self._anchors.pop(event.anchor, None)
                 stack.append((parent, key, key_line, event.anchor, line, count))
                 parent = YamlMap() if kind is yaml.MappingStartEvent else YamlList()  # type: ignore[assignment]
                 key, count = _NO_KEY, count + 1
@@ -118,7 +130,7 @@ class _Builder:
             else:
                 value = parent
                 parent, key, key_line, anchor, line, count_before = stack.pop()
-                if anchor:
+                if anchor and anchor not in self._anchors:  # else one inside it took the name later
                     self._anchors[anchor] = value, count - count_before
             if type(parent) is YamlList:
                 parent.append("<<" if value is _MERGE else value)
@@ -126,14 +138,16 @@ class _Builder:
             elif key is _NO_KEY:
                 key, key_line = value, line
             else:
-                self._put(parent, key, key_line, value, spelling)
+                self._put(parent, key, key_line, value, spelling, is_top=len(stack) == 1)
                 key = _NO_KEY
         return root[0], root.lines[0]
 
     def _scalar(self, event: Any) -> object:
         value = event.value
-        if event.implicit[0] or event.tag in _TYPED_TAGS:
+        if event.tag in _TYPED_TAGS if event.tag else event.implicit[0]:
             value = _MERGE if value == "<<" else plain_scalar(value)
+        elif event.tag == _BINARY_TAG:
+            value = binary_scalar(value)
         if event.anchor:
             self._anchors[event.anchor] = value, 1 + len(event.value) // _CHARACTERS_IN_A_VALUE
         return value
@@ -148,7 +162,17 @@ class _Builder:
             raise InputError(TOO_DEEP, self._file, line)
         return self._anchors[anchor]
 
-    def _put(self, mapping: Any, key: Any, line: int, value: Any, spelling: str | None) -> None:
+    def _refuse_second_object(self, top: Any, key: object, line: int) -> None:
+        """Of a repeated key the last wins, which for two objects run together would lose the first in silence."""
+        if key in _IDENTITY and key in top:
+            self._repeated.setdefault(key, line)
+            if len(self._repeated) == len(_IDENTITY):
+                cause = "a second object starts here, so a line of --- is missing"
+                raise InputError(cause, self._file, min(self._repeated.values()))
+
+    def _put(self, mapping: Any, key: Any, line: int, value: Any, spelling: str | None, is_top: bool) -> None:
+        if is_top:
+            self._refuse_second_object(mapping, key, line)
         if key is _MERGE:
             self._merge(mapping, value, line)
             return

@@ -1,5 +1,6 @@
 """The type that kubectl gives to an unquoted YAML scalar. It is YAML 1.1 without dates and base 60."""
 
+import binascii
 import re
 from functools import lru_cache
 
@@ -24,9 +25,18 @@ def plain_scalar(text: str) -> Scalar:
     return _number(text) if text[:1] in _NUMBER_STARTS else _WORDS.get(text, text)
 
 
+def binary_scalar(text: str) -> str:
+    try:
+        return binascii.a2b_base64(text).decode(errors="replace")
+    except ValueError:
+        return text
+
+
 @lru_cache(maxsize=4096)
 def _number(text: str) -> str | int | float:
-    digits = text if text.startswith(".") else text.replace("_", "")
+    # After a leading point, Go takes an underscore only between two digits.
+    digits = re.sub("(?<=[0-9])_(?=[0-9])", "", text) if text.startswith(".") else text.replace("_", "")
+    digits = re.sub("^0b([-+])", r"\g<1>0b", digits)
     for pattern, base in _INTEGERS:
         if pattern.fullmatch(digits):
             return int(digits, base)
