@@ -3,20 +3,8 @@ import itertools
 
 import pytest
 
+from chart.release import chart_token
 from controller.support import Controller
-from controlplane import manifests as m
-
-# All that docs/controller.md says the controller needs.
-RULES = [
-    m.rule("nodes pods", "get list watch patch"),
-    m.rule("pods/eviction events", "create"),
-    m.rule("namespaces persistentvolumeclaims persistentvolumes", "list watch"),
-    m.rule("daemonsets deployments statefulsets replicasets", "list watch", "apps"),
-    m.rule("poddisruptionbudgets", "list watch", "policy"),
-    m.rule("priorityclasses", "list watch", "scheduling.k8s.io"),
-    m.rule("nodepools", "list watch", "karpenter.sh"),
-    m.rule("leases", "get create update", "coordination.k8s.io"),
-]
 
 
 @pytest.fixture
@@ -24,7 +12,7 @@ def controller_kubeconfig():
     """Makes the kubeconfig with which the controller reaches a plane. `cluster` adds to its cluster entry."""
 
     def make(plane, cluster=None):
-        return plane.kubeconfig(plane.service_account_token("taintwise", rules=RULES), cluster=cluster)
+        return plane.kubeconfig(chart_token(plane), cluster=cluster)
 
     return make
 
