@@ -15,6 +15,8 @@ from taintwise.model.pools import Autoscaler, Pool
 from taintwise.model.wording import listing, sentence
 from taintwise.model.workloads import ObjectRef, Workload
 
+_IF_NONE = "If there are none, set cluster.complete in the policy."
+
 
 def platform_of(definitions: Sequence[Definition]) -> str:
     platforms = {each.platform for each in definitions if each.platform and (each.is_whole or each.pools)}
@@ -58,8 +60,14 @@ def _copy(definition: Definition) -> Definition:
 
 
 def _distinct_names(wholes: Sequence[Definition]) -> list[str]:
-    counts = Counter(each.name for each in wholes)
-    return [each.name if counts[each.name] == 1 else f"{each.name} ({each.source.where})" for each in wholes]
+    """Each one's own name, else its folder or file, else both with the line."""
+    origins = [each.source.document.origin for each in wholes]
+    choices = [
+        (each.name, origin.root or origin.file, f"{each.name}@{each.source.where}")
+        for each, origin in zip(wholes, origins, strict=True)
+    ]
+    counts = Counter(name for own in choices for name in set(own))
+    return [next((name for name in own if counts[name] == 1), own[-1]) for own in choices]
 
 
 def _stage_for_addons(cluster: Cluster, name: str, whole: Definition) -> Cluster:
@@ -89,7 +97,7 @@ def _completed(
     stated = cluster.policy.cluster.complete
     gaps = [] if stated or cluster.nodes else list(dict.fromkeys(_gaps(definitions, pools)))
     notes = [note for each in definitions for note in each.assumptions]
-    notes += [Assumption(UNKNOWN_VALUE, f"There may be more pools, since {gap}.") for gap in gaps]
+    notes += [Assumption(UNKNOWN_VALUE, f"There may be more pools, since {gap}. {_IF_NONE}") for gap in gaps]
     causes = (cause for pool in pools if pool.can_have_nodes for cause in (pool.unknown_taints, pool.unknown_labels))
     notes += [Assumption(UNKNOWN_VALUE, sentence(cause)) for cause in causes if cause]
     notes += [each for each in found if isinstance(each, Assumption)]

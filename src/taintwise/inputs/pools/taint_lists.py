@@ -73,7 +73,8 @@ class TaintList:
     def read_string(self, field: Field, text: str) -> None:
         self.doubt_because(field.doubt)
         if not field.doubt:
-            self._keep(split_taint(text), field.place, field.place, KUBERNETES)
+            place = field.place
+            self._keep(split_taint(text), place, place, KUBERNETES)
 
     def _read_entry(self, entry: Field, spelling: dict[str, str]) -> None:
         parts = [entry[name] for name in ("key", "value", "effect")]
@@ -89,7 +90,9 @@ class TaintList:
             effect = "".join(nearest(re.sub("[_ -]", "", taint.effect), EFFECTS, count=1, cutoff=0.8))
             meant = [written for written, means in spelling.items() if means == effect]
             problem = f"{taint.effect!r} is not an effect here" if taint.effect else "a taint needs an effect"
-            self.refuse(effect_place, problem, f"Write {meant[0] if meant else 'one of ' + ', '.join(spelling)}.")
+            hint = f"Write {meant[0] if meant else 'one of ' + ', '.join(spelling)}."
+            should_be = meant[0] if meant and effect_place is not place else None  # not so in `key=value:Effect`
+            self._faults.append(FieldFault("invalid-taint", effect_place, problem, hint, should_be=should_be))
         self._written.append((replace(taint, effect=effect), place))
 
     def faults(self) -> Iterator[FieldFault]:
@@ -104,4 +107,5 @@ def misspelt_taints(pool: Field) -> Iterator[FieldFault]:
     """For a source in which `taint` in place of `taints` would otherwise read as a pool with none."""
     for name, field in pool.members().items():
         if name != "taints" and nearest(name, ["taints"], cutoff=0.8):
-            yield FieldFault("unknown-field", field.place, f"{name} is misspelt", "Rename it to taints.")
+            right = None if "taints" in pool.value else (*pool.path, "taints")
+            yield FieldFault("unknown-field", field.place, f"{name} is misspelt", "Rename it to taints.", right)

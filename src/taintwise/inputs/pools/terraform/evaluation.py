@@ -8,23 +8,28 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from taintwise.inputs.formats.documents import Document
+from taintwise.inputs.pools.terraform.evaluator import VARIABLE_PREFIX, evaluated_blocks
 from taintwise.inputs.pools.terraform.flow import Bound, Instance, Scope, iteration
 from taintwise.inputs.pools.terraform.modules import Module, SourceFile
 from taintwise.inputs.pools.terraform.sources import MODULE, READ_TYPES, USE_A_PLAN, remark
-from taintwise.inputs.pools.terraform.written import NOT_EVALUATED, WrittenBlock
-from taintwise.model.errors import InputError
+from taintwise.inputs.pools.terraform.written import NOT_EVALUATED, NestedBlock, WrittenBlock
 from taintwise.model.wording import listing
 
 _KEYED = re.compile(r'(?P<block>.*?)(?:\[(?:"(?P<key>(?:[^"\\]|\\.)*)"|(?P<index>[0-9]+))\])?', re.DOTALL)
-_DIAGNOSTIC = re.compile(r"(?:^|: )(?P<file>[^:]+):(?P<line>[0-9]+),[0-9,-]+: (?P<cause>.*)", re.DOTALL)
 _META = "__tfmeta"
 
 
 def evaluate(folder: Path, var_files: Sequence[str]) -> list[Document]:
     module = Module(folder)
     files = [SourceFile(str(path)) for path in (*_automatic_var_files(folder), *var_files)]
-    walk = _Walk(folder, _parse(folder, [file.name for file in files]))
-    inputs: dict[str, Bound | None] = {name[7:]: None for name in os.environ if name.startswith("TF_VAR_")}
+    given = {
+        name.removeprefix(VARIABLE_PREFIX): value
+        for name, value in os.environ.items()
+        if name.startswith(VARIABLE_PREFIX)
+    }
+    inputs: dict[str, Bound | str | None] = {name: _environment_doubt(name, value) for name, value in given.items()}
+    strings = {name: value for name, value in given.items() if not inputs[name]}
+    walk = _Walk(folder, evaluated_blocks(folder, [file.name for file in files], strings))
     root = Instance(module, "", inputs, walk.evaluated_locals(""))
     for file in files:
         inputs |= {block.kind: Bound(block.body, Scope(root, file)) for block in file.blocks()}
@@ -36,35 +41,16 @@ def evaluate(folder: Path, var_files: Sequence[str]) -> list[Document]:
     return documents
 
 
+def _environment_doubt(name: str, value: str) -> str | None:
+    is_collection = value.lstrip().startswith(("[", "{"))
+    return f"{VARIABLE_PREFIX}{name} is not a string; give its value with --var-file" if is_collection else None
+
+
 def _automatic_var_files(folder: Path) -> list[Path]:
     """Those that Terraform reads unasked, in its order. tfparse reads none of them."""
     fixed = [folder / "terraform.tfvars", folder / "terraform.tfvars.json"]
     automatic = sorted([*folder.glob("*.auto.tfvars"), *folder.glob("*.auto.tfvars.json")])
     return [path for path in (*fixed, *automatic) if path.is_file()]
-
-
-def _parse(folder: Path, var_files: list[str]) -> list[dict[str, Any]]:
-    try:
-        import tfparse
-    except (ImportError, OSError):
-        raise InputError(f"reading HCL needs the package tfparse; without it, {USE_A_PLAN}", str(folder)) from None
-    real = folder.resolve()
-    try:
-        by_type = tfparse.load_from_path(
-            str(real),
-            stop_on_hcl_error=True,
-            allow_downloads=False,
-            workspace_name=os.environ.get("TF_WORKSPACE", "default"),
-            vars_paths=[os.path.relpath(Path(file).resolve(), real) for file in var_files],
-        )
-    except (tfparse.ParseError, UnicodeError) as error:
-        if found := _DIAGNOSTIC.search(str(error)):
-            cause = " ".join(found["cause"].split()).partition(", and ")[0]
-            raise InputError(
-                f"not HCL: {cause}", os.path.normpath(folder / found["file"]), int(found["line"])
-            ) from None
-        raise InputError(f"cannot be evaluated: {' '.join(str(error).split())}", str(folder)) from None
-    return [block for blocks in by_type.values() for block in blocks]
 
 
 def _plain(value: Any) -> Any:
@@ -76,13 +62,26 @@ def _plain(value: Any) -> Any:
     if "__attribute__" in value:
         return None
     listed = {key: [each] if isinstance(each, dict) and _META in each else each for key, each in value.items()}
-    return {key: _plain(each) for key, each in listed.items() if key != _META}
+    plain = {key: _plain(each) for key, each in listed.items() if key != _META}
+    if _META not in value:
+        return plain
+    block = NestedBlock(plain)
+    block.line = value[_META].get("line_start", 0)
+    return block
 
 
 def _has_hole(value: Any) -> bool:
     if isinstance(value, dict | list):
         return any(map(_has_hole, value.values() if isinstance(value, dict) else value))
     return value is None or (isinstance(value, str) and "${" in value)
+
+
+def _replaces_null(module: Module, name: str) -> bool:
+    """With `nullable = false` Terraform takes the default for a null, but the evaluator does not."""
+    variable = module.declared.get(f"var.{name}")
+    nullable, default = (variable.value.get(each) if variable else None for each in ("nullable", "default"))
+    is_empty = default is None or (default.form in ("tuple", "object") and not default.parts)
+    return nullable is not None and nullable.text == "false" and not is_empty
 
 
 class _Expanded(NamedTuple):
@@ -129,8 +128,12 @@ class _Walk:
     def _child(self, folder: Path, call: _Expanded) -> Instance:
         folder = Path(os.path.normpath(folder))
         if folder not in self._modules:
+            evaluated_blocks(folder, (), {})  # tfparse reports a syntax error only in a root module
             self._modules[folder] = Module(folder)
-        inputs = {key.text: Bound(value, call.body.scope) for key, value in call.body.value.entries()}
+        inputs: dict[str, Bound | str] = {}
+        for key, value in call.body.value.entries():
+            is_replaced = call.values.get(key.text) is None and _replaces_null(self._modules[folder], key.text)
+            inputs[key.text] = NOT_EVALUATED if is_replaced else Bound(value, call.body.scope)
         prefix = f"{call.source.address}."
         return Instance(self._modules[folder], prefix, inputs, self.evaluated_locals(prefix))
 
@@ -153,7 +156,7 @@ class _Walk:
         blocks = self._instances(instance, address)
         first, full = blocks[0], instance.prefix + address
         repeater = next((name for name in ("for_each", "count") if first.body.value.get(name)), "")
-        cause = _repetition_doubt(first, repeater, is_expanded=first.source.address != full) if repeater else ""
+        cause = _repetition_doubt(blocks, repeater, full) if repeater else ""
         if override := instance.module.overridden.get(address):
             cause = f"{override} overrides it; {USE_A_PLAN}"
         elif not repeater and not first.values:
@@ -164,9 +167,13 @@ class _Walk:
         return blocks if first.values or existence else []
 
 
-def _repetition_doubt(block: _Expanded, repeater: str, is_expanded: bool) -> str:
-    if not block.values:
-        return block.source.doubt_within((repeater,))
-    if repeater == "for_each" and not is_expanded:
-        return block.source.doubt_within((repeater,)) or NOT_EVALUATED
-    return block.source.doubt((repeater,))
+def _repetition_doubt(blocks: list[_Expanded], repeater: str, address: str) -> str:
+    source, values = blocks[0].source, blocks[0].values
+    if not values:
+        return source.doubt_within((repeater,))
+    # The evaluator expands a block early, and works out this argument again at the end.
+    final = values.get(repeater)
+    wanted = len(final) if isinstance(final, dict | list) else final
+    if source.address == address or str(wanted) != str(len(blocks)):
+        return source.doubt_within((repeater,)) or NOT_EVALUATED
+    return source.doubt((repeater,))

@@ -10,15 +10,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from taintwise.inputs.pools.terraform.functions import EVALUATED, KEEP_ITEMS, KEEP_SHAPE, READ_FILES
 from taintwise.inputs.pools.terraform.modules import Module, SourceFile, Written
 from taintwise.inputs.pools.terraform.sources import USE_A_PLAN
 from taintwise.inputs.pools.terraform.syntax import Expression
 
-Steps = tuple[str | int | None, ...]  # None is any key
+
+class OnLine(NamedTuple):
+    """A step to the nested block that starts on this line, which a position does not tell beside `dynamic` ones."""
+
+    line: int
+
+
+Step = str | int | OnLine | None  # None is any key
+Steps = tuple[Step, ...]
 _LONGEST_PATH = 40  # only a cycle makes a longer one
-_KEEP_SHAPE = frozenset({"merge", "try", "coalesce", "coalescelist", "tomap", "tolist", "sensitive", "nonsensitive"})
-_KEEP_ITEMS = frozenset({"concat", "toset", "distinct", "values"})
-_READS_FILES = ("file", "templatefile")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +33,7 @@ class Instance:
 
     module: Module
     prefix: str  # of the addresses in it
-    inputs: Mapping[str, "Bound | None"]  # None: set in the environment
+    inputs: Mapping[str, "Bound | str | None"]  # None: set in the environment. A string: why it is unknown
     evaluated_locals: frozenset[str]  # those in which the evaluator left no hole
     children: dict[str, list["Instance"]] = field(default_factory=dict)
 
@@ -55,8 +61,9 @@ class Search(NamedTuple):
     path: Steps = ()
     is_deep: bool = False  # all that is inside it counts, not only its keys or its length
     is_wary: bool = False  # the evaluator may have given up on a function because of an unknown beside the path
+    is_early: bool = False  # the evaluator needs it before it has the outputs of modules
 
-    def at(self, value: Expression, *path: str | int | None) -> "Search":
+    def at(self, value: Expression, *path: Step) -> "Search":
         return self._replace(value=value, path=path)
 
     def whole(self, value: Expression) -> "Search":
@@ -67,7 +74,7 @@ class Search(NamedTuple):
 
     def into(self, bound: Bound, path: Steps) -> "Search":
         is_wary = self.is_wary and not bound.is_evaluated
-        return Search(bound.value, bound.scope, (*bound.steps, *path), self.is_deep, is_wary)
+        return self._replace(value=bound.value, scope=bound.scope, path=(*bound.steps, *path), is_wary=is_wary)
 
 
 class Side(NamedTuple):
@@ -145,7 +152,10 @@ def _object(search: Search) -> Iterator[Lead]:
 
 def _sequence(search: Search) -> Iterator[Lead]:
     items, path = search.value.parts, search.path
-    if path and str(path[0]).isdigit() and all(item.form != "dynamic" for item in items):
+    if path and isinstance(path[0], OnLine):
+        starts = {item: {item.line, item.parts[1].line} if item.form == "dynamic" else {item.line} for item in items}
+        items = tuple(item for item in items if path[0].line in starts[item]) or items
+    elif path and str(path[0]).isdigit() and all(item.form != "dynamic" for item in items):
         items = items[int(str(path[0])) :][:1]
     yield _here(search) if items and not path else None
     for item in items:
@@ -180,8 +190,8 @@ def _for(search: Search) -> Iterator[Lead]:
 
 def _call(search: Search) -> Iterator[Lead]:
     name, arguments, path = search.value.text, search.value.parts, search.path
-    if name in _KEEP_SHAPE or name in _KEEP_ITEMS:
-        path = (None, *path[1:]) if path and name in _KEEP_ITEMS else path
+    if name in KEEP_SHAPE or name in KEEP_ITEMS:
+        path = (None, *path[1:]) if path and name in KEEP_ITEMS else path
         inner = search._replace(is_wary=search.is_wary or name == "merge")
         yield from (inner.at(argument, *path) for argument in arguments)
     elif name == "lookup" and len(arguments) > 1:
@@ -191,7 +201,7 @@ def _call(search: Search) -> Iterator[Lead]:
         yield from (Side(search.outline(argument)) for argument in arguments)
     else:
         yield from _opaque(search)
-    if search.is_wary and (name.startswith(_READS_FILES) or "::" in name):
+    if name not in EVALUATED or (search.is_wary and name in READ_FILES):
         yield f"{name}() could not be evaluated; {USE_A_PLAN}"
     elif search.is_wary and name not in ("merge", "concat"):
         yield from (Side(search.whole(argument)) for argument in arguments)
@@ -204,7 +214,9 @@ def _reference(search: Search) -> Iterator[Lead]:
         if (bound := scope.names.get(known_as)) is not None:
             yield bound if isinstance(bound, str) else search.into(bound, rest)
             return
-    if address in ("path.module", "path.root") or (address == "terraform.workspace" and "TF_WORKSPACE" in os.environ):
+    if address in ("path.module", "path.root", "path.cwd") or (
+        address == "terraform.workspace" and "TF_WORKSPACE" in os.environ
+    ):
         yield _here(search.at(search.value))
     elif address == "terraform.workspace":
         yield "the workspace is not known; set TF_WORKSPACE"
@@ -224,7 +236,7 @@ def _declared(search: Search, address: str) -> Iterator[Lead]:
         yield search.into(Bound(value, scope, (), name in instance.evaluated_locals), path)
     elif kind == "var" and name in instance.inputs:
         given = instance.inputs[name]
-        yield search.into(given, path) if given else None
+        yield search.into(given, path) if isinstance(given, Bound) else given
     elif kind == "var":
         default = value.get("default")
         yield search.into(Bound(default, scope), path) if default else f"{address} has no value; pass --var-file"
@@ -242,7 +254,7 @@ def _outputs(search: Search, address: str, path: Steps) -> Iterator[Lead]:
         yield _computed(address, path[:1])
     for child in children or ():
         output = child.module.declared.get(f"output.{path[0]}") if path else None
-        if output:
+        if output and not search.is_early:
             yield search.into(Bound(output.value, Scope(child, output.file), ("value",)), path[1:])
         else:
             yield _computed(address, path[:1])

@@ -1,5 +1,6 @@
 """Sorts the blocks of each root module or plan into clusters, and gives each cluster its pools."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -104,12 +105,12 @@ def _addon(block: Field) -> Definition:
 def _remarks(blocks: list[Field]) -> Iterator[Definition]:
     found = [Assumption(UNKNOWN_VALUE, each["message"].value) for each in blocks if each.document.kind == REMARK]
     unrendered = [
-        address_of(block)
+        re.sub(r"\[[^]]*\]", "", address_of(block))
         for block in blocks
         if block.document.kind in NOT_RENDERED
         or (block.document.kind == MODULE and remote_modules.installs_workloads(block))
     ]
     if unrendered:
-        subject = f"What {blocks[0].document.origin.root} installs through {listing(unrendered)}"
+        subject = f"What {blocks[0].document.origin.root} installs through {listing(dict.fromkeys(unrendered))}"
         found.append(Assumption("not-rendered", f"{subject} is not read. Add those charts or manifests to the input."))
     yield Definition(blocks[0], assumptions=found)

@@ -220,5 +220,6 @@ def body_of(blocks: list[Block], line: int) -> Expression:
 
 def dynamic_block(name: str, body: Expression) -> Expression:
     nothing, iterator = Expression("null", body.line), body.get("iterator")
-    parts = (body.get("for_each") or nothing, body.get("content") or nothing)
+    content = body.get("content") or nothing
+    parts = (body.get("for_each") or nothing, content.parts[0] if content.form == "blocks" else content)
     return Expression("dynamic", body.line, iterator.text if iterator else name, parts)

@@ -3,12 +3,16 @@
 from typing import Any
 
 from taintwise.inputs.formats.documents import dig
-from taintwise.inputs.pools.terraform.flow import Bound, Search, trace
+from taintwise.inputs.pools.terraform.flow import Bound, OnLine, Search, trace
 from taintwise.inputs.pools.terraform.modules import Written
 from taintwise.inputs.pools.terraform.sources import USE_A_PLAN, BlockSource
 from taintwise.model.origins import FieldPath, Location
 
 NOT_EVALUATED = f"its expression could not be evaluated; {USE_A_PLAN}"
+
+
+class NestedBlock(dict[str, Any]):
+    line: int
 
 
 class WrittenBlock(BlockSource):
@@ -19,7 +23,12 @@ class WrittenBlock(BlockSource):
         self._values = values
 
     def _trace(self, path: FieldPath, is_wary: bool = False) -> list[Written | str | None]:
-        return list(trace(Search(self._body.value, self._body.scope, path, is_wary=is_wary)))
+        values = (dig(self._values, *path[: at + 1]) for at in range(len(path)))
+        steps = (
+            OnLine(value.line) if isinstance(value, NestedBlock) else step
+            for step, value in zip(path, values, strict=True)
+        )
+        return list(trace(Search(self._body.value, self._body.scope, tuple(steps), is_wary=is_wary)))
 
     def doubt(self, path: FieldPath) -> str:
         value = dig(self._values, *path)
@@ -36,7 +45,7 @@ class WrittenBlock(BlockSource):
 
     def doubt_within(self, path: FieldPath) -> str:
         """About anything in the value. The evaluator expands a block only over a collection that it wholly knows."""
-        ends = trace(Search(self._body.value, self._body.scope, path, is_deep=True, is_wary=True))
+        ends = trace(Search(self._body.value, self._body.scope, path, is_deep=True, is_wary=True, is_early=True))
         return next((end for end in ends if isinstance(end, str)), "")
 
     def locate(self, path: FieldPath) -> Location:

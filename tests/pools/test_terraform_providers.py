@@ -1,0 +1,275 @@
+"""Each provider's resources, in the shape that its documentation gives."""
+
+import pytest
+
+from pools.support import COREDNS, agent, size, web
+
+CA = "cluster-autoscaler"
+
+
+def taint(effect, key="a"):
+    return f'taint {{\nkey = "{key}"\nvalue = "b"\neffect = "{effect}"\n}}'
+
+
+def doks(body):
+    return f'resource "digitalocean_kubernetes_cluster" "c" {{\nname = "c"\nnode_pool {{\nname = "p"\n{body}\n}}\n}}'
+
+
+def gke(config="", cluster="remove_default_node_pool = true", pool=""):
+    return f"""
+resource "google_container_cluster" "c" {{
+  name               = "c"
+  initial_node_count = 1
+  {cluster}
+}}
+resource "google_container_node_pool" "p" {{
+  name    = "p"
+  cluster = google_container_cluster.c.id
+  {pool}
+  node_config {{
+    {config}
+  }}
+}}
+"""
+
+
+def eks(body="", more="", cluster=""):
+    return f"""
+resource "aws_eks_cluster" "c" {{
+  name = "c"
+  {cluster}
+}}
+resource "aws_eks_node_group" "p" {{
+  cluster_name    = aws_eks_cluster.c.name
+  node_group_name = "p"
+  scaling_config {{
+    desired_size = 0
+    min_size     = 0
+    max_size     = 2
+  }}
+  {body}
+}}
+{more}
+"""
+
+
+def module(body, version="~> 20.0", source="terraform-aws-modules/eks/aws"):
+    return f'module "eks" {{\nsource = "{source}"\nversion = "{version}"\ncluster_name = "c"\n{body}\n}}\n'
+
+
+def aks(body="", default=""):
+    return f"""
+resource "azurerm_kubernetes_cluster" "c" {{
+  name = "c"
+  default_node_pool {{
+    name    = "system"
+    vm_size = "Standard_D2_v2"
+    {default}
+  }}
+}}
+resource "azurerm_kubernetes_cluster_node_pool" "p" {{
+  name                  = "p"
+  kubernetes_cluster_id = azurerm_kubernetes_cluster.c.id
+  {body}
+}}
+"""
+
+
+def launch_template(script):
+    template = f'resource "aws_launch_template" "t" {{\nuser_data = base64encode("{script}")\n}}'
+    return eks("launch_template {\nid = aws_launch_template.t.id\nversion = 1\n}", template)
+
+
+ENTRY = '{ key = "a", value = true, effect = "NO_SCHEDULE" }'
+GPU = 'guest_accelerator {\ntype = "nvidia-l4"\ncount = 1\n}'
+SPOT = "kubernetes.azure.com/scalesetpriority=spot:NoSchedule"
+TAINTS = {
+    "DigitalOcean": (doks(taint("NoSchedule") + "\n" + taint("NoExecute")), ["a=b:NoSchedule", "a=b:NoExecute"]),
+    "DigitalOcean NVIDIA": (doks('size = "gpu-h100x1-80gb"'), ["nvidia.com/gpu:NoSchedule"]),
+    "DigitalOcean AMD": (doks('size = "gpu-mi300x1-192gb"'), ["amd.com/gpu:NoSchedule"]),
+    "GKE": (gke(taint("PREFER_NO_SCHEDULE")), ["a=b:PreferNoSchedule"]),
+    "GKE's old list": (gke(f"taint = [{ENTRY}]"), ["a=true:NoSchedule"]),
+    "GKE Spot": (gke("spot = true"), []),
+    "GKE Arm": (gke('machine_type = "t2a-standard-4"'), ["kubernetes.io/arch=arm64:NoSchedule"]),
+    "GKE Arm, turned off": (
+        gke('machine_type = "c4a-standard-4"\ntaint_config {\narchitecture_taint_behavior = "NONE"\n}'),
+        [],
+    ),
+    "GKE sandbox": (gke('sandbox_config {\ntype = "GVISOR"\n}'), ["sandbox.gke.io/runtime=gvisor:NoSchedule"]),
+    "GKE Windows": (gke('image_type = "WINDOWS_LTSC_CONTAINERD"'), ["node.kubernetes.io/os=windows:NoSchedule"]),
+    "GKE GPU after the default pool": (gke(GPU, cluster=""), ["nvidia.com/gpu=present:NoSchedule"]),
+    "GKE GPU in an order that is not known": (gke(GPU), ["?"]),
+    "EKS": (eks('taint {\nkey = "a"\neffect = "NO_EXECUTE"\n}'), ["a:NoExecute"]),
+    "EKS user data with taints": (launch_template("bootstrap.sh c --register-with-taints=a=b:NoSchedule"), ["?"]),
+    "EKS user data without": (launch_template("yum install -y maintainer-tools"), []),
+    "EKS launch template from elsewhere": (eks('launch_template {\nname = "other"\nversion = 1\n}'), ["?"]),
+    "module, list": (module(f"eks_managed_node_groups = {{ p = {{ taints = [{ENTRY}] }} }}"), ["a=true:NoSchedule"]),
+    "module, map": (
+        module(f"eks_managed_node_groups = {{ p = {{ taints = {{ handle = {ENTRY} }} }} }}", "~> 21.0"),
+        ["a=true:NoSchedule"],
+    ),
+    "module, defaults": (
+        module(f"eks_managed_node_group_defaults = {{ taints = [{ENTRY}] }}\neks_managed_node_groups = {{ p = {{}} }}"),
+        ["a=true:NoSchedule"],
+    ),
+    "module, defaults replaced": (
+        module(
+            f"eks_managed_node_group_defaults = {{ taints = [{ENTRY}] }}\n"
+            "eks_managed_node_groups = { p = { taints = [] } }"
+        ),
+        [],
+    ),
+    "module, unknown subnets": (
+        module(f"eks_managed_node_groups = {{ p = {{ subnet_ids = data.a.b.ids, taints = [{ENTRY}] }} }}"),
+        ["a=true:NoSchedule"],
+    ),
+    "module, unknown taints": (module("eks_managed_node_groups = { p = { taints = data.a.b.taints } }"), ["?"]),
+    "module, from Git": (
+        module(
+            f"eks_managed_node_groups = {{ p = {{ taints = [{ENTRY}] }} }}",
+            source="git::https://github.com/terraform-aws-modules/terraform-aws-eks.git?ref=v20.0.0",
+        ),
+        ["a=true:NoSchedule"],
+    ),
+    "module, self-managed": (
+        module('self_managed_node_groups = { p = { bootstrap_extra_args = "--register-with-taints=a:NoSchedule" } }'),
+        ["?"],
+    ),
+    "submodule": (
+        module(
+            f'name = "p"\ntaints = [{ENTRY}]', source="terraform-aws-modules/eks/aws//modules/eks-managed-node-group"
+        ),
+        ["a=true:NoSchedule"],
+    ),
+    "AKS": (aks('node_taints = ["a=b:NoSchedule", "c:NoExecute"]'), ["a=b:NoSchedule", "c:NoExecute"]),
+    "AKS Spot": (aks('priority = "Spot"'), [SPOT]),
+    "AKS Spot, repeated": (aks(f'priority = "Spot"\nnode_taints = ["{SPOT}"]'), [SPOT]),
+    "AKS, one entry unknown": (aks('node_taints = ["a=b:NoSchedule", data.a.b.taint]'), ["a=b:NoSchedule", "?"]),
+}
+
+
+@pytest.mark.parametrize(("source", "expected"), TAINTS.values(), ids=TAINTS)
+def test_a_pool_has_its_own_taints_and_the_provider_s(repository, source, expected):
+    repository.write({"main.tf": source})
+    assert repository.taints()["p"] == expected
+    assert repository.pools()["p"].faults == ()
+
+
+REFUSED = {
+    "DigitalOcean in upper case": (doks(taint("NO_SCHEDULE")), "Write NoSchedule."),
+    "GKE in Kubernetes's spelling": (gke(taint("NoSchedule")), "Write NO_SCHEDULE."),
+    "EKS in Kubernetes's spelling": (eks(taint("NoExecute")), "Write NO_EXECUTE."),
+    "AKS in upper case": (aks('node_taints = ["a=b:NO_SCHEDULE"]'), "Write NoSchedule."),
+    "AKS with no effect": (aks('node_taints = ["a=b"]'), "Write one of NoSchedule, PreferNoSchedule, NoExecute."),
+    "a bad key": (eks(taint("NO_SCHEDULE", "a b")), "A key is"),
+    "an AKS System pool": (aks('mode = "System"\nnode_taints = ["a=b:NoSchedule"]'), "Use a User pool"),
+    "the AKS default pool": (aks(default='node_taints = ["a=b:NoSchedule"]'), "only_critical_addons_enabled"),
+    "GKE's sandbox taint": (gke(taint("NO_SCHEDULE", "sandbox.gke.io/runtime")), "sandbox_config adds it"),
+    "a list in version 21": (
+        module(f"eks_managed_node_groups = {{ p = {{ taints = [{ENTRY}] }} }}", "~> 21.0"),
+        "Give each entry a name.",
+    ),
+}
+
+
+@pytest.mark.parametrize(("source", "hint"), REFUSED.values(), ids=REFUSED)
+def test_a_taint_is_judged_as_its_provider_would(repository, source, hint):
+    findings = repository.write({"main.tf": source}).check().findings
+    (finding,) = [each for each in findings if each.rule == "invalid-taint"]
+    assert hint in finding.hint
+
+
+def test_a_misspelt_argument_of_the_module_is_not_a_pool_without_taints(repository):
+    repository.write({"main.tf": module(f"eks_managed_node_groups = {{ p = {{ taint = [{ENTRY}] }} }}")})
+    assert repository.findings() == [("error", "unknown-field", "eks_managed_node_group/p")]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (doks("node_count = 3"), (3, 3, "none")),
+        (doks("auto_scale = true\nmin_nodes = 0\nmax_nodes = 5"), (0, 5, CA)),
+        (gke(pool="node_count = 0"), (0, 0, "none")),
+        (gke(pool="autoscaling {\ntotal_min_node_count = 0\ntotal_max_node_count = 4\n}"), (None, 4, CA)),
+        (gke(pool='node_locations = ["a", "b"]\nautoscaling {\nmin_node_count = 0\nmax_node_count = 4\n}'), (0, 8, CA)),
+        (eks(), (0, 2, CA)),
+        (module("eks_managed_node_groups = { p = {} }"), (1, 3, CA)),
+        (aks("node_count = 0"), (0, 0, "none")),
+        (aks("node_count = 0\nauto_scaling_enabled = true\nmin_count = 0\nmax_count = 2"), (0, 2, CA)),
+        (aks("node_count = 0\nenable_auto_scaling = true\nmin_count = 0\nmax_count = 2"), (0, 2, CA)),
+        (aks("node_count = 0\nauto_scaling_enabled = data.a.b.c"), (None, None, "none")),
+    ],
+)
+def test_a_pool_at_zero_counts_only_if_it_can_grow(repository, source, expected):
+    assert size(repository.write({"main.tf": source}).pools()["p"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "selector", "is_schedulable"),
+    [
+        (doks('labels = { tier = "web" }'), {"tier": "web", "doks.digitalocean.com/node-pool": "p"}, True),
+        (doks('tags = ["tier"]'), {"tier": "web"}, False),
+        (doks("labels = { tier = data.a.b.c }"), {"tier": "web"}, True),
+        (doks("labels = merge({}, data.a.b.c)"), {"tier": "web"}, True),
+        (doks(""), {"feature.node.kubernetes.io/cpu-cpuid.AVX": "true"}, True),
+        (gke("spot = true"), {"cloud.google.com/gke-spot": "true"}, True),
+        (gke(), {"cloud.google.com/gke-spot": "true"}, False),
+        (gke(), {"cloud.google.com/machine-family": "e2"}, True),
+        (gke(), {"cloud.google.com/gke-nodepool": "default-pool"}, False),
+        (gke(cluster=""), {"cloud.google.com/gke-nodepool": "default-pool"}, True),
+        (gke(cluster="cluster_autoscaling {\nenabled = true\n}"), {"team": "a"}, True),
+        (eks(), {"kubernetes.io/arch": "arm64"}, False),
+        (eks('instance_types = ["m7g.large"]'), {"kubernetes.io/arch": "arm64"}, True),
+        (eks('instance_types = ["g4dn.xlarge"]'), {"beta.kubernetes.io/arch": "amd64"}, True),
+        (eks('capacity_type = "SPOT"'), {"eks.amazonaws.com/capacityType": "ON_DEMAND"}, False),
+        (eks(), {"topology.kubernetes.io/zone": "eu-west-1a"}, True),
+        (aks('vm_size = "Standard_D4ps_v5"'), {"kubernetes.io/arch": "arm64", "agentpool": "p"}, True),
+        (aks('os_type = "Windows"'), {"kubernetes.io/os": "linux", "kubernetes.azure.com/mode": "user"}, False),
+    ],
+)
+def test_a_selector_is_refused_only_if_no_node_can_have_the_label(repository, source, selector, is_schedulable):
+    findings = repository.write({"main.tf": source, "web.json": web(nodeSelector=selector)}).findings()
+    assert findings == ([] if is_schedulable else [("error", "unschedulable", "Deployment/default/web")])
+
+
+def test_autopilot_makes_a_node_for_any_pod(repository):
+    source = 'resource "google_container_cluster" "c" {\nname = "c"\nenable_autopilot = true\n}'
+    assert repository.write({"main.tf": source, "web.json": web(nodeSelector={"a": "b"})}).findings() == []
+    assert list(repository.pools()) == ["autopilot"]
+
+
+def test_auto_mode_has_its_built_in_pools_and_no_coredns(repository):
+    repository.write({"main.tf": module('cluster_compute_config = { enabled = true, node_pools = ["system"] }')})
+    assert repository.taints() == {"system": ["CriticalAddonsOnly:NoSchedule"]}
+    assert repository.cluster().workloads == ()
+
+
+def fargate(namespace):
+    selector = f'selector {{\nnamespace = "{namespace}"\n}}'
+    return f'resource "aws_eks_fargate_profile" "f" {{\ncluster_name = "c"\nfargate_profile_name = "f"\n{selector}\n}}'
+
+
+def test_a_fargate_profile_is_a_home_for_coredns_and_no_gap_for_an_agent(repository):
+    tolerant = agent(tolerations=[{"key": "a", "operator": "Exists"}])
+    repository.write({"main.tf": eks(taint("NO_SCHEDULE")), "agent.json": tolerant})
+    assert repository.findings() == [("error", "unschedulable", COREDNS)]
+    assert repository.write({"fargate.tf": fargate("kube-*")}).findings() == []
+
+
+def test_karpenter_without_its_node_pools_leaves_the_cluster_open(repository):
+    release = 'resource "helm_release" "k" {\nchart = "karpenter"\n}'
+    repository.write({"main.tf": eks(taint("NO_SCHEDULE"), release)})
+    assert repository.findings() == [("warning", "unschedulable", COREDNS)]
+    assert "its NodePools are not in the input" in repository.assumed()
+
+
+def test_a_self_managed_group_is_a_pool_with_unknown_taints(repository):
+    group = 'resource "aws_autoscaling_group" "{}" {{\ntag {{\nkey = "{}"\nvalue = "owned"\n}}\n}}\n'
+    groups = group.format("nodes", "kubernetes.io/cluster/c") + group.format("bastion", "Name")
+    assert repository.write({"main.tf": eks(more=groups)}).taints() == {"p": [], "nodes": ["?"]}
+
+
+def test_a_pool_of_a_cluster_that_is_defined_elsewhere_does_not_make_the_nodes_complete(repository):
+    source = f'resource "aws_eks_node_group" "p" {{\ncluster_name = "other"\n{taint("NO_SCHEDULE")}\n}}'
+    repository.write({"main.tf": source, "web.json": web()})
+    assert repository.findings() == [("warning", "unschedulable", "Deployment/default/web")]
