@@ -9,6 +9,7 @@ import json
 import os
 import ssl
 import subprocess
+from pathlib import Path
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
@@ -27,7 +28,11 @@ EVERY_FEATURE = {
         {"name": "net", "daemonSets": ["kube-system/net"], "taint": m.taint("example.com/net", None, "NoExecute")}
     ],
     "problems": [{"name": "kernel", "when": [{"type": "Deadlock"}], "taint": m.taint("example.com/x"), "drain": True}],
-    "evict": {"profiles": [{"name": "all", "protect": ["PodsWithoutPDB"], "priorityThreshold": "high"}]},
+    "evict": {
+        "profiles": [
+            {"name": "all", "protect": ["PodsWithoutPDB"], "priorityThreshold": "high", "includedTaints": ["old"]}
+        ]
+    },
     "inject": [{"match": {"labels": "app=dns"}, "tolerations": [m.toleration("pool")]}],
     "restrict": [{"taint": {"key": "gpu"}}],
 }
@@ -229,5 +234,5 @@ def submit(plane, manifest, *, user=None, group="system:masters", method="POST",
 
 def shell_environment(plane):
     """For commands from the docs, as the cluster's administrator."""
-    folders = [os.path.dirname(program) for program in (TAINTWISE[0], tool("helm"), tool("kubectl"))]  # noqa: PTH120
+    folders = [str(Path(program).parent) for program in (TAINTWISE[0], tool("helm"), tool("kubectl"))]
     return os.environ | {"KUBECONFIG": str(plane.kubeconfig()), "PATH": os.pathsep.join([*folders, os.defpath])}
