@@ -103,6 +103,15 @@ def test_a_file_that_no_cluster_lists_is_judged_by_itself():
     assert "lists new/job.yaml and new/node.yaml" in assumed(result, "clusters")
 
 
+def test_a_cluster_has_what_its_folder_links_to(tmp_path):
+    write({"prod/node.yaml": TAINTED, "shared/web.yaml": m.deployment("web")})
+    write({"taintwise.yaml": policy(clusters=[{"name": "prod", "paths": ["prod"]}])})
+    write({"skaffold.yaml": {"apiVersion": "skaffold/v4", "kind": "Config"}})
+    (tmp_path / "prod/apps").symlink_to("../shared")
+    assert found(checked(".")) == [("unschedulable", "Deployment/default/web")]
+    assert taintwise.load(".").single().name == "prod"
+
+
 def test_a_cluster_with_no_input_is_left_out():
     two_clusters()
     assert taintwise.load("prod", policy="ops/policy.yaml").single().name == "prod"

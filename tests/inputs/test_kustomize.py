@@ -130,6 +130,17 @@ def test_nothing_is_fetched_however_deep_the_reference(remote):
             server.accept()
 
 
+def test_variables_that_are_filled_in_after_the_build_are_an_assumption():
+    base(m.deployment("web", replicas="${REPLICAS}"))
+    write({"other.yaml": stuck("other")})
+    assert "variable is still unset: spec.replicas" in assumed(checked("."), "not-rendered")
+
+
+def test_kustomizes_own_restriction_on_files_stays_on():
+    write({"prod/kustomization.yaml": {"resources": ["../web.yaml"]}, "web.yaml": stuck()})
+    assert "outside its folder" in errors("prod")[0]
+
+
 def test_a_plugin_is_not_run():
     plugin = m.manifest(
         "example.com/v1", "Maker", "a", annotations={"config.kubernetes.io/function": "exec: {path: ./run}"}

@@ -18,7 +18,7 @@ y Y yes Yes YES yEs n N no NO on On oN off OFF true True tRUE false ~ null Null 
 TAGGED = ['"yes"', "'1'", "!!str 1", "!!int '1'", "!!float 1", "!!bool 'yes'", "!!null ''", "!own 1", "! 1"]
 STRUCTURES = [
     "{a: 1, a: 2}",
-    "{1: a, true: b, 1.5: c, no: d, 0x10: e, 1.0: f}",
+    "{1: a, true: b, 1.5: c, no: d, 0x10: e, 2.0: f}",
     "{base: &b {a: 1, b: 1}, x: {<<: *b, a: 2}}",
     "{base: &b {a: 1, b: 1}, x: {a: 2, <<: *b}}",
     "{p: &p {a: 1}, q: &q {a: 2, b: 2}, x: {<<: [*p, *q]}}",

@@ -22,11 +22,13 @@ is_file, is_folder = os.path.isfile, os.path.isdir
 
 
 def real_path(path: str | Path) -> Path:
-    return Path(os.path.realpath(path))
+    return Path(path if "\0" in str(path) else os.path.realpath(path))
 
 
 def read_buffer(file: str) -> Buffer:
     """A large file is mapped and not read, so that the parts already decoded can be let go."""
+    if "\0" in file:
+        raise InputError(f"{file!r} is not the name of a file")
     if file == STDIN and sys.stdin is None:
         raise InputError("standard input is closed", STDIN_NAME)
     try:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from taintwise.inputs.discovery import Source, kind_marked_by
-from taintwise.inputs.files import STDIN, STDIN_NAME, is_file, real_path
+from taintwise.inputs.discovery import Source, find_sources
+from taintwise.inputs.files import STDIN, STDIN_NAME, real_path
 from taintwise.inputs.policies import LoadedPolicy
-from taintwise.inputs.reading import Arguments, SourceReader
+from taintwise.inputs.reading import Arguments, Part, SourceReader
 from taintwise.model.origins import OriginKind
 
 
@@ -28,7 +28,7 @@ def group_sources(sources: list[Source], policy: LoadedPolicy, given: Arguments,
         base = Path() if file == STDIN_NAME else Path(file).parent
         found = {pattern: list(_expand(base, pattern)) for pattern in entry.paths}
         paths = [path for each in found.values() for path in each]
-        own = [source for source in sources if _is_claimed(source, paths)]
+        own = _claimed(sources, paths, policy.policy.exclude)
         claimed.update(own)
         arguments = Arguments(
             values=(*(os.path.normpath(base / each) for each in entry.values), *given.values),
@@ -49,20 +49,16 @@ def _expand(base: Path, pattern: str) -> Iterator[Path]:
         yield from (base / match for match in glob.iglob(pattern, root_dir=base, recursive=True))  # noqa: PTH207
 
 
-def _is_claimed(source: Source, paths: Sequence[Path]) -> bool:
-    if source.path == STDIN:
-        return False
-    real = real_path(source.path)
-    for path in paths:
-        stands_for_folder = source.kind is not OriginKind.FILE and kind_marked_by(path.name) is source.kind
-        if real == real_path(path.parent) if stands_for_folder and is_file(path) else _holds(path, real):
-            return True
-    return False
+def _claimed(sources: list[Source], paths: list[Path], exclude: Sequence[str]) -> list[Source]:
+    """What lies under these paths, and what a scan of them reaches through links."""
+    scanned = find_sources([str(path.absolute()) for path in paths], exclude, lambda _: None)
+    reached, folders = {_key(source) for source in scanned}, {real_path(path) for path in paths}
+    keys = ((source, _key(source)) for source in sources if source.path != STDIN)
+    return [source for source, key in keys if key in reached or not folders.isdisjoint(key[0].parents)]
 
 
-def _holds(path: Path, real: Path) -> bool:
-    """A cluster's folder may link to what it shares with another."""
-    return real.is_relative_to(real_path(path))
+def _key(source: Source) -> Part:
+    return real_path(source.path), source.kind
 
 
 def _outermost(sources: list[Source], reader: SourceReader) -> list[Source]:
@@ -73,6 +69,4 @@ def _outermost(sources: list[Source], reader: SourceReader) -> list[Source]:
     parts = {source: reader.parts_of(source) for source in wholes}
     used = set().union(*parts.values())
     # What is in a circle of references is kept, so that its tool reports the circle.
-    return [
-        each for each in sources if (key := (real_path(each.path), each.kind)) not in used or key in parts.get(each, ())
-    ]
+    return [each for each in sources if (key := _key(each)) not in used or key in parts.get(each, ())]

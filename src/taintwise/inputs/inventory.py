@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from taintwise.inputs.clusters import build_clusters
 from taintwise.inputs.discovery import Source, find_sources
 from taintwise.inputs.files import is_file, real_path
@@ -64,7 +66,16 @@ def build_inventory(
         parts = [part for part in (live, *own.values(), Contents(assumptions=notes)) if isinstance(part, Contents)]
         clusters += _build(Contents.joined(parts), policy, group.name, errors)
     distinct = {str(error): error for error in errors}
-    return Inventory(clusters=tuple(clusters), passed_over=passed_over, errors=tuple(distinct.values()))
+    return Inventory(clusters=_without_empty_rest(clusters), passed_over=passed_over, errors=tuple(distinct.values()))
+
+
+def _without_empty_rest(clusters: list[Cluster]) -> tuple[Cluster, ...]:
+    """Files that no cluster lists make no cluster if they declare nothing to judge."""
+    *named, rest = clusters
+    if not named or rest.name or rest.workloads or rest.nodes or rest.pools:
+        return tuple(clusters)
+    assumptions = tuple(dict.fromkeys((*named[-1].assumptions, *rest.assumptions)))
+    return (*named[:-1], structs.replace(named[-1], assumptions=assumptions))
 
 
 def _has_objects(outcome: object) -> bool:

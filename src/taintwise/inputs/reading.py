@@ -1,6 +1,7 @@
 """Reads sources. What the user named must parse; in a folder, what is not a manifest is passed over."""
 
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -19,6 +20,7 @@ from taintwise.inputs.objects.templates import Templates
 from taintwise.inputs.objects.workloads import is_patch
 from taintwise.inputs.pools.terraform import called_folders, module_documents, plan_documents
 from taintwise.inputs.unrendered import (
+    NotRenderedError,
     is_due_to_templating,
     is_ytt_template,
     looks_like_manifest,
@@ -52,6 +54,7 @@ class SourceReader:
     def __init__(self, templates: Templates) -> None:
         self._templates = templates
         self._outcomes: dict[tuple[Source, Arguments], Contents | InputError | None] = {}
+        self._read_values = cache(read_buffer)  # a pipe can be read only once, and several charts may want it
         self._parts: dict[Source, set[Part]] = {}
 
     def read(self, source: Source, arguments: Arguments) -> Contents | InputError | None:
@@ -80,16 +83,29 @@ class SourceReader:
     def _read(self, source: Source, arguments: Arguments) -> Contents | None:
         folder = Path(source.path)
         if source.kind is OriginKind.TERRAFORM:
-            return Contents(others=module_documents(folder, arguments.var_files))
+            documents = module_documents(folder, arguments.var_files)
+            return Contents(others=documents) if documents else None
         if source.kind is OriginKind.HELM:
             from taintwise.inputs.rendering.helm import render_chart
 
-            return gather(render_chart(folder, arguments.values, arguments.set_values), self._templates)
+            values = [(file, self._read_values(file)[:]) for file in arguments.values]
+            return gather(render_chart(folder, values, arguments.set_values), self._templates)
         if source.kind is OriginKind.KUSTOMIZE:
-            from taintwise.inputs.rendering.kustomize import render_kustomization
-
-            return gather(render_kustomization(folder), self._templates)
+            return _read_kustomization(folder, self._templates)
         return read_source(source, self._templates)
+
+
+def _read_kustomization(folder: Path, templates: Templates) -> Contents | None:
+    from taintwise.inputs.rendering.kustomize import render_kustomization
+
+    documents = list(render_kustomization(folder))
+    try:
+        return gather(documents, templates)
+    except InputError as error:
+        # Flux and envsubst fill in variables after the build.
+        if is_due_to_templating(error, _head(read_buffer(error.file))):
+            raise NotRenderedError(f"a variable is still unset: {error.cause}", error.file, error.line) from None
+        raise
 
 
 def _parts_of(source: Source) -> set[Part]:

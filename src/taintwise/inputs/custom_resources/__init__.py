@@ -1,5 +1,16 @@
 """Custom resources that make pods become workloads. Those that only refer to manifests become assumptions."""
 
-from taintwise.inputs.custom_resources.expansion import with_custom_resources
+from taintwise.inputs.objects.contents import Contents
+from taintwise.inputs.policies import LoadedPolicy
+from taintwise.model.origins import OriginKind
 
-__all__ = ["with_custom_resources"]
+
+def with_custom_resources(contents: Contents, policy: LoadedPolicy) -> Contents:
+    """A copy with more workloads and assumptions. `others` stays as it is, for the readers of pools."""
+    documents = [each for each in contents.others if each.origin.kind is not OriginKind.TERRAFORM]
+    if not documents:
+        return contents
+    # Imported here so that a check of plain manifests does not pay for the readers.
+    from taintwise.inputs.custom_resources.expansion import expanded
+
+    return expanded(contents, documents, policy.policy)

@@ -96,6 +96,7 @@ def _as_rendered(workload: Workload, component: _Component, document: Document) 
         ref=replace(workload.ref, namespace=""),
         template=replace(template, namespace="calico-system", labels=labels),
         component=component.name,
+        replicas=2 if component.name == _TYPHA else 1,  # the operator runs more of Typha as the cluster grows
     )
 
 

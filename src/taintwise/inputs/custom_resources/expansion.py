@@ -12,20 +12,14 @@ from taintwise.inputs.formats.documents import Document
 from taintwise.inputs.objects.contents import Contents
 from taintwise.inputs.objects.templates import Templates
 from taintwise.inputs.objects.workloads import Declared
-from taintwise.inputs.policies import LoadedPolicy
 from taintwise.model.findings import Assumption
-from taintwise.model.origins import OriginKind
 from taintwise.model.policy import Policy
 from taintwise.model.wording import listing
 
 
-def with_custom_resources(contents: Contents, policy: LoadedPolicy) -> Contents:
-    """A copy with more workloads and assumptions. `others` stays as it is, for the readers of pools."""
-    documents = [each for each in contents.others if each.origin.kind is not OriginKind.TERRAFORM]
-    if not documents:
-        return contents
+def expanded(contents: Contents, documents: list[Document], policy: Policy) -> Contents:
     templates = Templates()
-    found = [each for document in documents for each in _pods_of(document, contents, policy.policy, templates)]
+    found = [each for document in documents for each in _pods_of(document, contents, policy, templates)]
     found = without_doubles(found, documents, contents)
     doubts: dict[Assumption, list[object]] = {}
     for each in found:

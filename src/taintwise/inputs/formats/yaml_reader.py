@@ -90,6 +90,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> InputErr
     cause = " ".join(part for part in (error.problem, error.context) if part)
     if "maximum nesting depth" in cause:  # libyaml looks ahead, so it may meet its own limit first
         return InputError(TOO_DEEP, file, line)
+    if text.startswith(("//", "/*")):
+        return InputError("not JSON: comments are not allowed", file)
     nearby = "\n".join(lines[max(line - 2, 0) : line])
     cause = next((plainly for pattern, plainly in _PLAIN_CAUSES if re.search(pattern, nearby)), cause)
     return InputError(f"not YAML: {cause}", file, line)

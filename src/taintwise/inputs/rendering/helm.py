@@ -1,12 +1,12 @@
 """Renders a chart with `helm template`."""
 
 import re
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from taintwise.inputs.files import read_buffer, real_path
 from taintwise.inputs.formats.documents import Document
 from taintwise.inputs.formats.yaml_reader import split_lines
 from taintwise.inputs.rendering.chart_lines import ChartLocator, ChartTemplate
@@ -22,7 +22,10 @@ _MISSING = re.compile(r"missing in charts/ directory: (.*)")
 _BROKEN = re.compile(r"parse error|Chart\.yaml|cannot load|chart\.metadata|failed to parse")
 
 
-def render_chart(folder: Path, values: Sequence[str], set_values: Sequence[str]) -> Iterator[Document]:
+Values = Sequence[tuple[str, bytes]]  # each file's name and content
+
+
+def render_chart(folder: Path, values: Values, set_values: Sequence[str]) -> Iterator[Document]:
     """Hooks and tests included. A library chart gives nothing."""
     chart = Chart(folder)
     if chart.is_library:
@@ -38,14 +41,14 @@ def render_chart(folder: Path, values: Sequence[str], set_values: Sequence[str])
                 source = lines[line].removeprefix(_SOURCE_COMMENT).strip()
         looked_at = document.origin.line
         if source not in templates:
-            templates[source] = ChartTemplate(chart, source, values, set_values)
+            templates[source] = ChartTemplate(chart, source, [file for file, _ in values], set_values)
         template = templates[source]
         locator = ChartLocator(template, document.kind, document.data, document.origin)
         origin = Origin(OriginKind.HELM, template.file, 1, document.origin.document, (), locator, str(folder))
         yield Document(document.api_version, document.kind, origin, None, document.data)
 
 
-def _template(chart: Chart, values: Sequence[str], set_values: Sequence[str]) -> Outcome:
+def _template(chart: Chart, values: Values, set_values: Sequence[str]) -> Outcome:
     helm = shutil.which("helm")
     if helm is None:
         raise InputError(
@@ -54,9 +57,10 @@ def _template(chart: Chart, values: Sequence[str], set_values: Sequence[str]) ->
     with tempfile.TemporaryDirectory(prefix="taintwise-") as scratch:
         # Validation would fetch whatever a chart's schema refers to.
         options = ["--skip-schema-validation", *(f"--set={assignment}" for assignment in set_values)]
-        options += [
-            f"--values={_plain_copy(file, Path(scratch, f'values-{at}.yaml'))}" for at, file in enumerate(values)
-        ]
+        # Copies, since helm takes a name with a comma for two files, and one with a scheme for something to download.
+        for at, (_, content) in enumerate(values):
+            Path(scratch, f"values-{at}.yaml").write_bytes(content)
+            options.append(f"--values={Path(scratch, f'values-{at}.yaml')}")
         try:
             path = staged(chart, Path(scratch, "chart"))
         except OSError as error:
@@ -64,21 +68,15 @@ def _template(chart: Chart, values: Sequence[str], set_values: Sequence[str]) ->
         environment = {"HELM_NO_PLUGINS": "1", "HELM_PLUGINS": scratch + "/none", "HELM_NAMESPACE": "default"}
         outcome = run([helm, "template", *options, "--", chart.release, str(path)], chart.file, environment)
     complaint = outcome.complaint.replace(str(path), str(chart.folder))
-    for at, file in enumerate(values):
+    for at, (file, _) in enumerate(values):
         complaint = complaint.replace(str(Path(scratch, f"values-{at}.yaml")), file)
     return Outcome(outcome.text, complaint)
 
 
-def _plain_copy(file: str, copy: Path) -> Path:
-    """helm would take a name with a comma for two files, and one with a scheme for something to download."""
-    copy.write_bytes(read_buffer(str(real_path(file)) if file == "-" else file))
-    return copy
-
-
 def _failure(chart: Chart, complaint: str, was_given_values: bool) -> InputError:
     if missing := _MISSING.search(complaint):
-        cause = f"its dependencies are not there ({missing[1]}); run: helm dependency build {chart.folder}"
-        return NotRenderedError(cause, chart.file)
+        command = f"helm dependency build {shlex.quote(str(chart.folder))}"
+        return NotRenderedError(f"its dependencies are not there ({missing[1]}); run: {command}", chart.file)
     if "unknown flag: --skip-schema-validation" in complaint:
         return InputError("helm is too old; release 3.16 or later is needed", chart.file)
     file, line = chart.file, 1

@@ -66,12 +66,14 @@ class Kustomization(Struct, frozen=True):
         return next((key for key in (data if isinstance(data, dict) else ()) if key.lower() == field.lower()), field)
 
     def references(self, *fields: str) -> list[Reference]:
-        if self.document is None:
+        if self.document is None or not isinstance(data := self.document.data, dict):
             return []
         return [
             reference
             for field in fields
-            for reference in _references(self.get(field), self.folder, self.document, (self.spelling(field),))
+            for key, value in data.items()
+            if key.casefold() == field.casefold()
+            for reference in _references(value, self.folder, self.document, (key,))
         ]
 
     def all_references(self) -> list[Reference]:
@@ -149,5 +151,6 @@ def parts_of(folder: Path) -> set[tuple[Path, OriginKind]]:
             )
         if kustomization.get("helmCharts"):
             home = kustomization.folder / str(dig(kustomization.get("helmGlobals"), "chartHome") or "charts")
-            parts |= {(real_path(file.parent), OriginKind.HELM) for file in home.glob(f"*/{CHART_FILE}")}
+            charts = home.glob(f"*/{CHART_FILE}") if is_folder(home) else ()
+            parts |= {(real_path(file.parent), OriginKind.HELM) for file in charts}
     return parts

@@ -1,5 +1,6 @@
 """Renders a kustomization with `kustomize build` or `kubectl kustomize`. Nothing is fetched, and no plugin runs."""
 
+import shlex
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,9 +26,13 @@ def render_kustomization(folder: Path) -> Iterator[Document]:
         return
     if top.get("kind") == "Component":
         raise NotRenderedError("a Component means something only in a kustomization that uses it", str(top.file))
+    advice = f"build it yourself, as in: kustomize build {shlex.quote(str(folder))} | taintwise check -"
     for kustomization in tree:
-        _refuse_what_reaches_out(kustomization, f"kustomize build {folder} | taintwise check -")
-    outcome = run([*_program(top), str(real_path(folder))], str(top.file))
+        _refuse_what_reaches_out(kustomization, advice)
+    outcome = run([*_program(top), str(real_path(folder))], str(top.file), {"GIT_ALLOW_PROTOCOL": "none"})
+    if "is not in or below" in outcome.complaint:
+        cause = "it loads a file from outside its folder; with --load-restrictor LoadRestrictionsNone"
+        raise NotRenderedError(f"{cause}, {advice}", str(top.file))
     if outcome.complaint:
         raise InputError(f"kustomize cannot build it: {shortened(outcome.complaint)}", str(top.file))
     overlay = Overlay(top)
@@ -41,21 +46,19 @@ def render_kustomization(folder: Path) -> Iterator[Document]:
 
 
 def _program(top: Kustomization) -> list[str]:
-    # Files outside the folder may be loaded, as Flux allows. They are the user's own, and none is printed.
     for name, verb in (("kustomize", "build"), ("kubectl", "kustomize")):
         if path := shutil.which(name):
-            return [path, verb, "--load-restrictor=LoadRestrictionsNone"]
+            return [path, verb]
     cause = "neither kustomize nor kubectl is on PATH to build this; install one, or --exclude the folder"
     raise InputError(cause, str(top.file))
 
 
-def _refuse_what_reaches_out(kustomization: Kustomization, way_round: str) -> None:
+def _refuse_what_reaches_out(kustomization: Kustomization, advice: str) -> None:
     file = str(kustomization.file)
     if kustomization.document is None:
         # What cannot be read here cannot be vouched for. This raises the cause, unless the file is empty.
         list(documents_in(read_buffer(file), file))
         return
-    advice = f"build it yourself, as in: {way_round}"
     for reference in kustomization.all_references():
         if reference.is_remote:
             # The address is left out, since it may hold a token.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from taintwise.inputs.files import read_buffer
+from taintwise.inputs.files import is_file, read_buffer, real_path
 from taintwise.inputs.formats.documents import Document
 from taintwise.inputs.formats.streams import documents_in, text_of, yaml_documents
 from taintwise.inputs.limits import MAX_RENDER_SECONDS
@@ -68,8 +68,8 @@ def rendered_documents(text: str, blamed: str) -> Iterator[Document]:
 def source_documents(file: Path) -> list[Document]:
     """Of a file that is read only to find a line or a reference. The program that renders it says if it is broken."""
     try:
-        return list(documents_in(read_buffer(str(file)), str(file))) if file.is_file() else []
-    except (InputError, OSError):
+        return list(documents_in(read_buffer(str(file)), str(file))) if is_file(file) else []
+    except InputError:
         return []
 
 
@@ -77,4 +77,4 @@ def joined(folder: Path, reference: str) -> Path:
     """Without `..`, unless a link makes that another place."""
     path = folder / reference
     short = os.path.normpath(path)
-    return Path(short) if os.path.realpath(short) == os.path.realpath(path) else path
+    return Path(short) if real_path(short) == real_path(path) else path
