@@ -5,11 +5,14 @@ import os
 from pathlib import Path
 
 import pytest
+import yaml
 
 import taintwise
 from controlplane import manifests as m
 from controlplane import tool
 from fix.workbench import EVERYTHING, TIMED, named, policy, pool_node, write
+from taintwise.inputs.editing.source_file import MAX_EDITED_BYTES
+from taintwise.reports.fix_text import handover_lines
 
 NODES = [pool_node("plain"), pool_node("gpu", m.taint("gpu", "true"))]
 NARROWED = [named("gpu", "true"), *TIMED]
@@ -60,12 +63,14 @@ def test_helm_values_name_the_key_that_the_template_reads(tmp_path):
     ("lists", "why"),
     [
         ({"web": ".Values.tolerations", "agent": ".Values.tolerations"}, "also sets those of DaemonSet/default/agent"),
+        ({"web": ".Values.tolerations", "agent": "default .Values.tolerations .Values.agentTolerations"}, "also sets"),
         ({"web": 'list (dict "operator" "Exists")'}, "No one key"),
     ],
 )
 def test_without_a_key_of_its_own_a_charts_workload_gets_the_plain_list(tmp_path, lists, why):
     handover = handovers(
-        chart(tmp_path / "chart", {"tolerations": EVERYTHING}, **lists), write(tmp_path / "n.yaml", *NODES)
+        chart(tmp_path / "chart", {"tolerations": EVERYTHING, "agentTolerations": []}, **lists),
+        write(tmp_path / "n.yaml", *NODES),
     )["web"]
     assert (handover.form, handover.content) == ("tolerations", {"tolerations": NARROWED})
     assert why in handover.instruction
@@ -79,7 +84,7 @@ def test_a_kustomize_patch_clears_the_findings_when_it_is_added(tmp_path, settin
     overlay = {"resources": ["../base"], **settings}
     paths = write(tmp_path / "prod" / "kustomization.yaml", overlay).parent, write(tmp_path / "n.yaml", *NODES)
     [handover] = handovers(paths).values()
-    write(tmp_path / "prod" / "kustomization.yaml", overlay | handover.content)
+    write(tmp_path / "prod" / "kustomization.yaml", overlay | yaml.safe_load("\n".join(handover_lines(handover))))
     assert is_clean(paths)
 
 
@@ -145,3 +150,14 @@ def test_a_manifest_that_two_clusters_share_keeps_the_pools_of_both(tmp_path):
     [fix] = taintwise.fix(taintwise.load(tmp_path), write=True).fixes
     assert [entry.manifest() for entry in fix.tolerations] == [named("pool", "a"), named("pool", "b"), *TIMED]
     assert is_clean(tmp_path)
+
+
+def test_a_dump_that_is_too_large_to_edit_gets_a_patch(tmp_path):
+    file = write(
+        tmp_path / "dump.json",
+        {"apiVersion": "v1", "kind": "List", "items": [m.deployment("web", tolerations=EVERYTHING), *NODES]},
+    )
+    file.write_text(file.read_text() + " " * MAX_EDITED_BYTES)
+    assert handovers(file)["web"].content == [
+        {"op": "add", "path": "/spec/template/spec/tolerations", "value": NARROWED}
+    ]

@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+import subprocess
 from random import Random
 
 import pytest
@@ -12,10 +13,12 @@ import taintwise
 from controlplane import manifests as m
 from fix.styles import Styler
 from fix.workbench import BOOTSTRAP, CONTROL_PLANE, named, pool_node, write
+from taintwise.analysis.fixes.results import FileChange
 from taintwise.inputs.editing.dialects import JSON, YAML
 from taintwise.inputs.editing.editor import edit
 from taintwise.inputs.editing.operations import Change, MoveField, Rearrange, RemoveField, SetField, outcome
 from taintwise.model.errors import InputError
+from taintwise.reports.fix_patch import unified
 
 NODES = [
     pool_node("plain"),
@@ -132,6 +135,20 @@ def test_the_api_server_accepts_every_fixed_object_under_strict_validation(tmp_p
         [each["spec"]["template"]["spec"].get("tolerations") or [] for each in side] for side in (objects, stored)
     )
     assert kept == written
+
+
+def test_git_applies_every_printed_diff(tmp_path):
+    changes = []
+    for seed in range(200):
+        text, dialect, _, operation = random_edit(Random(seed))
+        after = edit(text, [Change(len(dialect.values(text)) - 1, ("spec",), (operation,))], dialect).text
+        changes += [FileChange(f"{seed}.yaml", text, after)] if after != text else []
+    for change in changes:
+        (tmp_path / change.file).write_bytes(change.before.encode())
+    subprocess.run(
+        ["git", "apply"], input="".join(map(unified, changes)).encode(), cwd=tmp_path, check=True, capture_output=True
+    )
+    assert [(tmp_path / each.file).read_bytes().decode() for each in changes] == [each.after for each in changes]
 
 
 def random_edit(random):

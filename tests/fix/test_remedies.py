@@ -254,6 +254,14 @@ def test_a_nodes_taint_is_mended_before_workloads_are_narrowed(tmp_path):
     assert not result.errors_remain
 
 
+def test_a_pools_taint_is_mended(tmp_path):
+    def pool(taint):
+        return m.manifest("karpenter.sh/v1", "NodePool", "gpu", spec={"template": {"spec": {"taints": [taint]}}})
+
+    fixed(tmp_path, web(named("gpu")), pool(m.taint("gpu", True, "NO_SCHEDULE")))
+    assert yaml.safe_load((tmp_path / "setting.yaml").read_text()) == pool(m.taint("gpu", "true"))
+
+
 def test_a_taint_whose_mend_would_strand_a_workload_is_left(tmp_path):
     _, result = fixed(tmp_path, web(), pool_node("gpu", m.taint("gpu", effect="NO_SCHEDULE")))
     assert not result.files

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from taintwise.analysis.fixes.results import Fix, FixResult, Handover
 from taintwise.reports.check_json import finding_fields
-from taintwise.reports.fix_text import shell_command, unified
+from taintwise.reports.fix_patch import unified
+from taintwise.reports.fix_text import shell_command
 from taintwise.reports.json_document import json_document
 
 

@@ -1,30 +1,19 @@
 """`fix` for a person, and for `git apply` or `patch -p1`, which both pass over the text around a diff."""
 
-import re
 import shlex
 from collections.abc import Iterator, Sequence
-from difflib import unified_diff
 from itertools import groupby
-from pathlib import Path
+from textwrap import indent
 
 from taintwise.analysis.fixes.results import FileChange, Fix, FixResult, Form, Handover, Unfixed
 from taintwise.model.wording import listing, plural
 from taintwise.model.workloads import ObjectRef
+from taintwise.reports.fix_patch import unified
 from taintwise.reports.json_document import to_json
 from taintwise.reports.snapshot_list import to_yaml
 from taintwise.reports.terminal import PLAIN, Style, assumption_lines, visible
 
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _LOOKS = {"+": "green", "-": "red", "@": "cyan"}
-
-
-def unified(change: FileChange) -> str:
-    """Line ends are kept, so that the diff applies."""
-    path = Path(change.file)
-    name = (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix().lstrip("/")
-    name = visible(name) + "\t" * (" " in name)
-    lines = unified_diff(_LINE.findall(change.before), _LINE.findall(change.after), f"a/{name}", f"b/{name}")
-    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
 def _diff_lines(change: FileChange, style: Style) -> Iterator[str]:
@@ -43,6 +32,9 @@ def handover_lines(handover: Handover, kubectl_flags: Sequence[str] = ()) -> lis
     if handover.command:
         return [shell_command(handover.command, kubectl_flags)]
     text = to_json(handover.content) if handover.form is Form.EKS_ADDON else to_yaml(handover.content)
+    if handover.form is Form.KUSTOMIZE:  # its patch is YAML in a string, which only a block shows readably
+        [entry] = handover.content["patches"]
+        text = to_yaml({"patches": [{"target": entry["target"]}]}) + "  patch: |\n" + indent(entry["patch"], "    ")
     return [visible(line) for line in text.splitlines()]
 
 

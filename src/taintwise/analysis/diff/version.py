@@ -44,6 +44,8 @@ class Version:
         self.view = ClusterView(replace(cluster, nodes=tuple(_at_rest(node, classes) for node in cluster.nodes)))
         self._at_rest = WorkloadOutcomes(self.view)
         self._as_given = WorkloadOutcomes(ClusterView(cluster))  # a boot needs the startup taints
+        self._budgeted = {budget.namespace for budget in cluster.budgets}
+        self._fates: dict[object, PodFate | None] = {}
 
     @cached_property
     def surroundings(self) -> object:
@@ -53,7 +55,7 @@ class Version:
         pools = [astuple(replace(pool, place=None, faults=())) for pool in cluster.pools]
         return nodes, pools, cluster.policy, cluster.budgets, cluster.volumes, cluster.namespaces
 
-    def traits(self, workload: Workload) -> object:
+    def traits(self, workload: Workload) -> tuple[object, ...]:
         """All of the workload that an outcome depends on."""
         return self.view.admitted(workload), workload.replacement, workload.replicas, workload.annotations
 
@@ -71,7 +73,22 @@ class Version:
         return Reach(placement.nodes & ~virtual, sure, doubtful - sure)
 
     def fate(self, workload: Workload, kind: EventKind) -> PodFate | None:
-        return (self._as_given if kind is EventKind.BOOT else self._at_rest).outcome(workload, kind)
+        """Workloads that the event cannot tell apart share one simulation, so the names in it may be another's."""
+        if kind is EventKind.BOOT:
+            return self._as_given.outcome(workload, kind)
+        template = self.view.admitted(workload)
+        shape = template.shape
+        is_selected = shape.spread or shape.anti_affinity or template.claims or template.namespace in self._budgeted
+        key = (
+            kind,
+            template if is_selected else shape,
+            self.view.role(workload),
+            workload.ref.kind,
+            self.traits(workload)[1:],
+        )
+        if key not in self._fates:
+            self._fates[key] = self._at_rest.outcome(workload, kind)
+        return self._fates[key]
 
     def boot_as_bootstrap(self, workload: Workload) -> PodFate | None:
         """A cold start that waits for this workload, as it would for a declared role, and for no other guess."""

@@ -68,8 +68,12 @@ def kubectl_patch(workload: Workload, draft: Draft) -> Handover | None:
 
 
 def kustomize_patch(workload: Workload, draft: Draft, target: dict[str, str]) -> Handover:
-    operations = ",\n ".join(map(json.dumps, json_patch(workload, draft)))
-    content = {"patches": [{"target": target, "patch": f"[{operations}]\n"}]}
+    lines = []
+    for operation in json_patch(workload, draft):
+        value = operation["value"]
+        written = "".join(f"\n  - {json.dumps(each)}" for each in value) if isinstance(value, list) else f" {value}"
+        lines.append(f"- op: {operation['op']}\n  path: {json.dumps(operation['path'])}\n  value:{written or ' []'}\n")
+    content = {"patches": [{"target": target, "patch": "".join(lines)}]}
     return Handover(Form.KUSTOMIZE, f"Add this to the kustomization in {workload.origin.root}:", content)
 
 

@@ -8,16 +8,18 @@ from taintwise.analysis.fixes import handover
 from taintwise.analysis.fixes.draft import Draft
 from taintwise.analysis.fixes.results import Handover
 from taintwise.analysis.fixes.trial import Use
-from taintwise.inputs.editing.overrides import helm_slots, kustomize_target
+from taintwise.inputs.editing.overrides import ChartProbe, kustomize_target
 from taintwise.model.origins import OriginKind, dotted
 from taintwise.model.workloads import Workload
+
+_NO_KEY = "No one key of the chart's values clearly makes this change."
 
 
 class Owners:
     """`values` and `set_values` are those that the charts were rendered with."""
 
     def __init__(self, values: Sequence[str], set_values: Sequence[str]) -> None:
-        self._slots = cache(lambda root: helm_slots(Path(root), values, set_values))
+        self._probes = cache(lambda root: ChartProbe(Path(root), values, set_values))
 
     def handover(self, use: Use, drafts: Mapping[Workload, Draft]) -> Handover:
         """`drafts` has every workload that this run changes."""
@@ -36,21 +38,21 @@ class Owners:
         )
 
     def _for_helm(self, use: Use, drafts: Mapping[Workload, Draft]) -> Handover:
+        """The values are offered only once a rendering with them gives every workload the list that it should have."""
         workload, draft, root = use.workload, drafts[use.workload], use.workload.origin.root
-        slots = self._slots(root)
-        own = slots.get((workload.ref, workload.component), [])
-        if len(own) != 1 or draft.honoured:
-            return handover.plain_list(workload, draft, "No one key of the chart's values clearly makes this change.")
-        key, wanted = own[0].key, draft.tolerations
-        held = wanted[len(own[0].above) : len(wanted) - len(own[0].below)]
+        probe, wanted = self._probes(root), draft.tolerations
+        slots = probe.slots.get((workload.ref, workload.component), [])
+        if len(slots) != 1 or draft.honoured:
+            return handover.plain_list(workload, draft, _NO_KEY)
+        key, held = slots[0].key, wanted[slots[0].above : len(wanted) - slots[0].below]
+        lists = probe.lists_with({key: held})
+        if lists.get((workload.ref, workload.component)) != wanted:
+            return handover.plain_list(workload, draft, _NO_KEY)
         for other in (each for each in use.setting.view.cluster.workloads if each.origin.root == root):
-            should_have = drafts[other].tolerations if other in drafts else other.template.shape.tolerations
-            for slot in slots.get((other.ref, other.component), []):
-                if slot.key == key and (*slot.above, *held, *slot.below) != should_have:
-                    why = (
-                        "The template has entries of its own."
-                        if other is workload
-                        else f"The value {dotted(key)} also sets those of {other.ref}."
-                    )
-                    return handover.plain_list(workload, draft, why)
+            written = other.template.shape.tolerations
+            if lists.get((other.ref, other.component)) not in (
+                written,
+                drafts[other].tolerations if other in drafts else written,
+            ):
+                return handover.plain_list(workload, draft, f"The value {dotted(key)} also sets those of {other.ref}.")
         return handover.helm_values(root, key, held)

@@ -9,7 +9,7 @@ from taintwise.api.fixes.workspace import Workspace
 from taintwise.inputs.clusters import build_clusters
 from taintwise.inputs.editing.fields import mend_for
 from taintwise.inputs.editing.operations import Change, EditError, Operation
-from taintwise.inputs.editing.source_file import SourceFile
+from taintwise.inputs.editing.source_file import SourceFile, can_edit
 from taintwise.inputs.formats.streams import documents_in
 from taintwise.inputs.objects.templates import Templates
 from taintwise.inputs.policies import LoadedPolicy
@@ -33,7 +33,7 @@ def _mends(clusters: list[Cluster]) -> dict[str, _Mends]:
     found: defaultdict[str, _Mends] = defaultdict(lambda: defaultdict(dict))
     for ref, fault in (each for cluster in clusters for each in taint_faults(cluster)):
         origin = fault.place.origin
-        if origin.kind is OriginKind.FILE and (mend := mend_for(fault)):
+        if origin.kind is OriginKind.FILE and (mend := mend_for(fault)) and can_edit(origin.file):
             found[origin.file][ref, origin.document, origin.path][mend[1]] = mend[0]
     return found
 

@@ -19,7 +19,7 @@ from taintwise.api.fixes.owners import Owners
 from taintwise.api.fixes.workspace import Workspace
 from taintwise.inputs.editing.fields import MendedFields, is_as_read, list_operations, written_tolerations
 from taintwise.inputs.editing.operations import Change, EditError, Operation, SetField
-from taintwise.inputs.editing.source_file import CHANGED, SourceFile
+from taintwise.inputs.editing.source_file import CHANGED, SourceFile, can_edit
 from taintwise.model.origins import OriginKind
 from taintwise.model.workloads import Workload
 
@@ -87,7 +87,7 @@ def _uses(settings: Sequence[Setting], scope: Scope) -> Iterator[list[Use]]:
 def _is_editable(workload: Workload) -> bool:
     """A pod in a dump, or an object that an operator made, is only a copy of its source."""
     is_copy = workload.is_admitted or is_operated(workload)
-    return workload.origin.kind is OriginKind.FILE and not is_copy
+    return workload.origin.kind is OriginKind.FILE and not is_copy and can_edit(workload.origin.file)
 
 
 def _mended_fields(trial: Trial, workspace: Workspace) -> MendedFields | None:

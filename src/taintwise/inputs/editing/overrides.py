@@ -2,14 +2,16 @@
 
 import json
 import re
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from taintwise.inputs.custom_resources import with_custom_resources
+from taintwise.inputs.files import is_file, read_buffer
+from taintwise.inputs.objects.contents import Contents
 from taintwise.inputs.objects.templates import Templates
 from taintwise.inputs.policies import LoadedPolicy
 from taintwise.inputs.reading import gather
@@ -19,53 +21,64 @@ from taintwise.inputs.rendering.kustomizations import Kustomization
 from taintwise.inputs.rendering.programs import source_documents
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, dotted
-from taintwise.model.taints import Tolerations
+from taintwise.model.taints import EXISTS, Toleration, Tolerations
 from taintwise.model.workloads import ObjectRef
 
 _MARKER = "taintwise.dev/probe-"
+Component = tuple[ObjectRef, str]
 
 
 class Slot(Struct, frozen=True):
-    """A key of the values, and the entries that the template itself puts around that key's list."""
+    """A key of the values, and how many entries the template itself puts around that key's list."""
 
     key: FieldPath
-    above: Tolerations
-    below: Tolerations
+    above: int
+    below: int
 
 
-def helm_slots(
-    folder: Path, values: Sequence[str], set_values: Sequence[str]
-) -> dict[tuple[ObjectRef, str], list[Slot]]:
-    """By workload and component. The chart is rendered with a marker in each likely key, to see where each lands."""
-    files = [folder / "values.yaml", *map(Path, values)]
-    keys = [("tolerations",), *(key for file in files for key in _keys_in(file, ()))]
-    keys += [key for name, at in Chart(folder).unpacked().items() for key in _keys_in(at / "values.yaml", (name,))]
-    by_marker = {f"{_MARKER}{number}": key for number, key in enumerate(dict.fromkeys(keys))}
-    probe: dict[Any, Any] = {}
-    for marker, key in by_marker.items():
-        holder = probe
-        for step in key[:-1]:
-            holder = holder.setdefault(step, {})
-        holder[key[-1]] = [{"key": marker, "operator": "Exists"}]
-    kept = [each for each in set_values if not each.startswith(tuple(map(dotted, keys)))]
-    with tempfile.TemporaryDirectory(prefix="taintwise-") as scratch:
-        Path(scratch, "probe.json").write_text(json.dumps(probe))
+class ChartProbe:
+    """Learns what a chart's values do by rendering it, since a template can compute anything."""
+
+    def __init__(self, folder: Path, values: Sequence[str], set_values: Sequence[str]) -> None:
+        self._folder, self._values, self._set_values = folder, values, set_values
+
+    @cached_property
+    def slots(self) -> dict[Component, list[Slot]]:
+        """Each likely key is given a marker, to see where it lands."""
+        files = [self._folder / "values.yaml", *map(Path, self._values)]
+        keys = [("tolerations",), *(key for file in files for key in _keys_in(file, ()))]
+        for name, folder in Chart(self._folder).unpacked().items():
+            keys += _keys_in(folder / "values.yaml", (name,))
+        by_marker = {f"{_MARKER}{number}": key for number, key in enumerate(dict.fromkeys(keys))}
+        lists = self.lists_with({key: (Toleration(marker, EXISTS),) for marker, key in by_marker.items()})
+        return {
+            component: [
+                Slot(by_marker[it.key], at, len(own) - at - 1) for at, it in enumerate(own) if it.key in by_marker
+            ]
+            for component, own in lists.items()
+        }
+
+    def lists_with(self, overrides: Mapping[FieldPath, Tolerations]) -> dict[Component, Tolerations]:
+        """Each workload's tolerations once these keys are set. Empty if the chart does not render so."""
+        extra: dict[Any, Any] = {}
+        for key, tolerations in overrides.items():
+            holder = extra
+            for step in key[:-1]:
+                holder = holder.setdefault(step, {})
+            holder[key[-1]] = [entry.manifest() for entry in tolerations]
+        kept = [each for each in self._set_values if not each.startswith(tuple(map(dotted, overrides)))]
         try:
-            contents = gather(render_chart(folder, [*values, f"{scratch}/probe.json"], kept), Templates(), strict=False)
-            declared = with_custom_resources(contents, LoadedPolicy()).declared if contents else []
-        except InputError:  # a key that takes something else than a list
+            values = [(file, read_buffer(file)[:]) for file in self._values if is_file(file)]
+            documents = render_chart(self._folder, [*values, ("", json.dumps(extra).encode())], kept)
+            contents = with_custom_resources(gather(documents, Templates()) or Contents(), LoadedPolicy())
+        except InputError:
             return {}
-    lists = {
-        (each.workload.ref, each.workload.component): each.workload.template.shape.tolerations for each in declared
-    }
-    return {
-        name: [
-            Slot(by_marker[it.key], entries[:at], entries[at + 1 :])
-            for at, it in enumerate(entries)
-            if it.key in by_marker
-        ]
-        for name, entries in lists.items()
-    }
+        workloads = (each.workload for each in contents.declared)
+        lists = {(each.ref, each.component): each.template.shape.tolerations for each in workloads}
+        pods = (pod for pod, *_ in contents.lone_pods)
+        return lists | {
+            (ObjectRef("Pod", it.template.namespace, it.name), ""): it.template.shape.tolerations for it in pods
+        }
 
 
 def _keys_in(file: Path, prefix: FieldPath) -> Iterator[FieldPath]:

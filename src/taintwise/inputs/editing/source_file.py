@@ -10,14 +10,20 @@ from taintwise.inputs.editing.dialects import JSON, YAML
 from taintwise.inputs.editing.editor import edit
 from taintwise.inputs.editing.operations import Change, EditError, value_at
 from taintwise.inputs.editing.writing import replace_file
+from taintwise.inputs.files import is_file
 from taintwise.inputs.formats.text import encoding_of, without_chatter
 from taintwise.model.errors import InputError
 from taintwise.model.origins import Origin
 
-MAX_EDITED_BYTES = 64 * 2**20
+MAX_EDITED_BYTES = 16 * 2**20
 CHANGED = "the file changed after it was read; run fix again"
 _MARK = "\ufeff"
 _JSON_START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+["}]')
+
+
+def can_edit(name: str) -> bool:
+    """A pipe cannot be read again, and a file above the limit is a dump that nobody applies."""
+    return is_file(name) and Path(name).stat().st_size <= MAX_EDITED_BYTES
 
 
 class SourceFile:
@@ -64,10 +70,6 @@ class SourceFile:
 
 def _read(path: Path) -> bytes:
     try:
-        if not path.is_file():
-            raise EditError("it is not a regular file")
-        if path.stat().st_size > MAX_EDITED_BYTES:
-            raise EditError(f"the file is larger than {MAX_EDITED_BYTES // 2**20} MiB; use -o patch")
         return path.read_bytes()
     except OSError as error:
         raise EditError(f"the file cannot be read: {error.strerror}") from error
