@@ -50,6 +50,8 @@ def _verdict(view: ClusterView, template: Template, pool: Pool, members: NodeSet
     if members and pool.autoscaler is not Autoscaler.KARPENTER:
         # The declared taints and labels have passed. A copy of a member tells the rest: its size and its neighbours.
         return Verdict(_fewest_blockers_of_a_copy(view, template, members, keep_taints=bool(pool.unknown_taints)))
+    if view.cluster.nodes and not members and pool.autoscaler is Autoscaler.NONE:
+        return replace(verdict, unknowns=(*verdict.unknowns, f"pool {pool.name} has no node yet, and no autoscaler"))
     keys = [term.topology_key for term in shape.anti_affinity] + [each.topology_key for each in shape.spread]
     if view.cluster.nodes and (shape.affinity or set(keys) - {HOSTNAME_LABEL}):
         doubt = f"whether a new node of pool {pool.name} would suit its pod affinity and spread is not known"

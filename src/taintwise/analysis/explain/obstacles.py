@@ -29,9 +29,7 @@ def obstacles(view: ClusterView, candidate: Candidate) -> list[Obstacle]:
     """In the order in which the control plane meets them."""
     refusals = () if candidate.is_stored or candidate.workload.is_admitted else _refusals(view, candidate)
     found = [Obstacle(f"the API server refuses it: {cause}", remedy) for cause, remedy in refusals]
-    if not any(pod.uid and pod.node for pod in candidate.lifted[:1]) or candidate.is_daemon_set:
-        found += _before_the_filters(view, candidate)
-    return found
+    return [*found, *_before_the_filters(view, candidate)]
 
 
 def _refusals(view: ClusterView, candidate: Candidate) -> Iterator[tuple[str, str]]:
@@ -53,10 +51,10 @@ def _refusals(view: ClusterView, candidate: Candidate) -> Iterator[tuple[str, st
 
 def _before_the_filters(view: ClusterView, candidate: Candidate) -> Iterator[Obstacle]:
     template = candidate.template
-    if template.shape.has_scheduling_gates and candidate.is_stored:
+    if template.shape.has_scheduling_gates:
         yield Obstacle(
             "it has scheduling gates, so the scheduler does not look at it",
-            "Find out why the controller that set spec.schedulingGates has not lifted them. No toleration helps.",
+            "The controller that set spec.schedulingGates must lift them. No toleration helps.",
             "Scheduling is blocked due to non-empty scheduling gates",
         )
     start = f"0/{len(view.cluster.nodes)} nodes are available"
