@@ -4,6 +4,7 @@ VENV ?= .venv
 WORKERS ?= 3
 KUBERNETES_VERSION ?= 1.34
 DESCHEDULER ?=
+BENCH ?=
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
@@ -30,7 +31,7 @@ lint: $(VENV)/.installed-dev
 	"$(BIN)/lint-imports"
 
 bench: $(VENV)/.installed-dev
-	DESCHEDULER="$(DESCHEDULER)" PYTHONPATH=tests "$(BIN)/python" -m bench
+	DESCHEDULER="$(DESCHEDULER)" PYTHONPATH=tests "$(BIN)/python" -m bench $(BENCH)
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv "$(VENV)"

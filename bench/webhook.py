@@ -1,0 +1,93 @@
+"""The webhook at 200 reviews a second, in a process that also holds the whole cluster.
+
+Reviews leave on a fixed schedule and are timed from when they were due, so a stall counts for all that it delays.
+"""
+
+import asyncio
+import gc
+import itertools
+import ssl
+import time
+
+import aiohttp
+import msgspec
+
+from bench.generator import key_of
+from bench.measuring import p99
+from bench.programs import Controller
+from bench.rows import WrongAnswerError, expect, under
+from controlplane import free_port, wait_until
+from controlplane import manifests as m
+
+_RATE = 200
+_STEADY_SECONDS = 20
+_INJECTED = "team-0"  # its pods are all bound, so the controller has none of them to change
+_POLICY = {
+    "evict": {"taints": ["example.com/absent"]},
+    "inject": [{"match": {"namespace": _INJECTED}, "tolerations": [m.toleration("example.com/spot")]}],
+    "restrict": [{"taint": {"key": "example.com/gpu"}, "action": "deny"}],
+}
+
+
+def rows(setting):
+    cluster, port = setting.live, free_port()
+    certificate, key = cluster.plane.ca.issue("webhook")
+    flags = ["--webhook-host=127.0.0.1", f"--webhook-port={port}"]
+    flags += [f"--tls-cert-file={certificate}", f"--tls-private-key-file={key}"]
+    load = _Load(cluster, port)
+    with Controller(setting.folder, cluster, *flags, **_POLICY) as controller:
+        asyncio.run(load.send_during(asyncio.sleep(2)))
+        steady = asyncio.run(load.send_during(asyncio.sleep(_STEADY_SECONDS * setting.scale)))
+        # A restarted API server has forgotten the versions that the watches would resume from.
+        with controller.frozen():
+            cluster.plane.api_server.restart()
+            cluster.client.close()
+        wait_until(lambda: not controller.is_in_sync())
+        listing = asyncio.run(load.send_during(asyncio.to_thread(wait_until, controller.is_in_sync, 300)))
+        if not any("pods" in line and "too old" in line for line in controller.log().splitlines()):
+            raise WrongAnswerError("the controller did not list the pods again")
+    yield under(f"webhook, {_RATE} reviews a second: p99 of {len(steady)}", "ms", 1000 * p99(steady), 20)
+    yield under(f"the same while it lists again: p99 of {len(listing)}", "ms", 1000 * p99(listing), 250)
+
+
+class _Load:
+    def __init__(self, cluster, port):
+        self._url = f"https://127.0.0.1:{port}"
+        self._tls = ssl.create_default_context(cafile=cluster.plane.ca.file)
+        reviews = []
+        for pod in list(cluster.pods.values())[::13]:
+            body, is_blanket = _review(pod), key_of(pod) in cluster.truth.blanket_pods
+            is_patched = pod["metadata"]["namespace"] == _INJECTED and not is_blanket
+            reviews += [("/mutate", body, (True, is_patched)), ("/validate", body, (not is_blanket, False))]
+        self._reviews = itertools.cycle(reviews)
+
+    async def send_during(self, work):
+        """The latency of each review."""
+        gc.freeze()  # a pause to collect the benchmark's own objects would be charged to the webhook
+        async with aiohttp.ClientSession(self._url, connector=aiohttp.TCPConnector(ssl=self._tls)) as session:
+            ending, sent, due = asyncio.ensure_future(work), [], time.perf_counter()
+            while not ending.done():
+                sent.append(asyncio.create_task(self._send(session, due, *next(self._reviews))))
+                due += 1 / _RATE
+                await asyncio.sleep(due - time.perf_counter())
+            await ending
+            return await asyncio.gather(*sent)
+
+    async def _send(self, session, due, path, body, planted):
+        async with session.post(path, data=body, raise_for_status=True) as response:
+            answer = msgspec.json.decode(await response.read())["response"]
+        latency = time.perf_counter() - due
+        expect(f"allowed and patched by {path}", [(answer["allowed"], "patch" in answer)], [planted])
+        return latency
+
+
+def _review(pod):
+    spec = {key: value for key, value in pod["spec"].items() if key != "nodeName"}
+    request = {
+        "uid": pod["metadata"]["uid"],
+        "kind": {"group": "", "version": "v1", "kind": "Pod"},
+        "operation": "CREATE",
+        "namespace": pod["metadata"]["namespace"],
+        "object": pod | {"spec": spec, "status": {}},
+    }
+    return msgspec.json.encode({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
