@@ -194,6 +194,10 @@ def test_a_karpenter_pool_offers_a_set_of_labels(repository, pool, selector, is_
     assert findings == ([] if is_schedulable else [("warning", "unschedulable", WEB)])
 
 
+def test_a_kind_in_the_wrong_case_is_not_passed_over(repository):
+    assert repository.write({"p.json": node_pool() | {"kind": "Nodepool"}}).error().endswith("did you mean NodePool?")
+
+
 def test_karpenter_taints_at_the_wrong_depth_are_found(repository):
     repository.write({"pool.json": node_pool(spec={"taints": [{"key": "a", "effect": "NoSchedule"}]})})
     assert repository.findings() == [("error", "unknown-field", "NodePool/p")]

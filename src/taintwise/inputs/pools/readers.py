@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from unicodedata import normalize
 
 from taintwise.inputs.formats.documents import Document
 from taintwise.inputs.pools import cluster_api, eksctl, karpenter, kops, kubeadm, openshift
@@ -27,6 +28,10 @@ _READERS: dict[str, tuple[Reader, tuple[str, ...]]] = {  # by API group; no kind
 }
 
 
+def _letters(kind: str) -> str:
+    return "".join(filter(str.isalnum, normalize("NFKC", kind).lower()))
+
+
 def read_definitions(documents: Iterable[Document]) -> list[Definition]:
     by_reader = defaultdict(list)
     for document in documents:
@@ -34,4 +39,6 @@ def read_definitions(documents: Iterable[Document]) -> list[Definition]:
             reader, kinds = _READERS[document.group]
             if not kinds or document.kind in kinds:
                 by_reader[reader].append(Field.of(document))
+            elif meant := next((kind for kind in kinds if _letters(kind) == _letters(document.kind)), None):
+                raise document.error(f"there is no kind {document.kind}; did you mean {meant}?", ("kind",))
     return [definition for reader, objects in by_reader.items() for definition in reader(objects)]

@@ -85,7 +85,7 @@ def read_plan(plan: Document) -> list[Document]:
     unknown = {each.address: each.change.after_unknown for each in changes if each.change}
     documents = []
     for resource, at in _resources(tree.root_module if tree else None, (name, "root_module")):
-        if resource.mode == "managed" and resource.type in READ_TYPES:
+        if resource.mode != "data" and resource.type in READ_TYPES:
             expressions = _expressions(dig(shown.configuration, "root_module"), resource.address)
             source = _PlannedBlock(resource.address, plan, at, unknown.get(resource.address), expressions)
             values = resource.values if isinstance(resource.values, dict) else {}
