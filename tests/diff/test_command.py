@@ -95,3 +95,13 @@ def test_a_name_stays_text_in_markdown(tmp_path):
     assert rows[0].startswith(
         r"| Deployment default/a\|b \<img\> \[x\](y) @&#8203;team\\n\# title | drain | moves | may-return |"
     )
+
+
+def test_the_clusters_of_a_repository_are_compared_one_by_one(repository):
+    write(repository / "test" / "nodes.yaml", pool_node("plain"))
+    clusters = [{"name": "prod", "paths": ["nodes.yaml", "my apps"]}, {"name": "test", "paths": ["test", "my apps"]}]
+    write(repository / "taintwise.yaml", policy(clusters=clusters))
+    git(repository, "add", "test", "taintwise.yaml")
+    git(repository, "commit", "--message", "clusters")
+    changes = taintwise("diff", "HEAD", ".", "-o", "json", cwd=repository).json["changes"]
+    assert [(each["cluster"], each["after"]) for each in changes] == [("prod", "nowhere")]

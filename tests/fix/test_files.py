@@ -5,10 +5,11 @@ import json
 import os
 
 import pytest
+import yaml
 
 import taintwise
 from controlplane import manifests as m
-from fix.workbench import write
+from fix.workbench import TIMED, write
 from taintwise.inputs.editing.operations import EditError
 from taintwise.inputs.editing.source_file import SourceFile
 from taintwise.reports.snapshot_list import to_yaml
@@ -108,3 +109,15 @@ def test_a_broken_file_stops_every_fix_since_it_may_hold_the_nodes(tmp_path):
     with pytest.raises(taintwise.InputError, match=r"nodes\.yaml"):
         taintwise.fix(taintwise.load(tmp_path), write=True)
     assert file.read_text() == to_yaml(workload())
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_agent_keeps_the_blanket_that_it_shares_through_an_anchor(tmp_path, order):
+    blanket = [m.toleration()]
+    items = [m.deployment("web", tolerations=blanket), m.daemonset("logs", tolerations=blanket)][::order]
+    file = tmp_path / "list.yaml"
+    file.write_text(yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [*items, m.node("a")]}))
+    assert "tolerations: *" in file.read_text()
+    taintwise.fix(taintwise.load(file), write=True)
+    after = yaml.safe_load(file.read_text())["items"][:2][::order]
+    assert [each["spec"]["template"]["spec"]["tolerations"] for each in after] == [TIMED, blanket]

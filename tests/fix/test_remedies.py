@@ -44,6 +44,10 @@ FIXED = {
         [web(m.toleration(effect="NoSchedule"), m.toleration(seconds=30)), GPU],
         [named("gpu", "true"), m.toleration(seconds=30)],
     ),
+    "a timed blanket that was hidden does not evict it from its pool": (
+        [web(*EVERYTHING, m.toleration(seconds=30)), DB],
+        [named("team", "db", "NoExecute"), m.toleration(seconds=30)],
+    ),
     "its own timeout takes effect once the blanket is gone": (
         [web(*EVERYTHING, m.toleration(m.UNREACHABLE, seconds=20)), PLAIN],
         [TIMED[0], m.toleration(m.UNREACHABLE, seconds=20)],

@@ -85,7 +85,10 @@ def _replacing(draft: Draft, wide: list[Entry], wanted: list[tuple[Taint, Tolera
     kept = [entry for entry in draft.entries if entry not in wide]
     added: list[Toleration] = []
     for taint, toleration in wanted:
-        if tolerates(removed, taint) and not tolerates((*(entry.toleration for entry in kept), *added), taint):
+        left = (*added, *(entry.toleration for entry in kept))
+        # A timed entry that the wide one hid must not start to evict it from a node where it belongs.
+        is_cut_short = eviction_delay(draft.tolerations, [taint]) is None and eviction_delay(left, [taint]) is not None
+        if tolerates(removed, taint) and (not tolerates(left, taint) or (is_cut_short and toleration.seconds is None)):
             added.append(toleration)
     at, added = draft.entries.index(wide[0]), _merging_effects(added)
     narrowed = draft.with_entries([*kept[:at], *map(Entry, added), *kept[at:]])
