@@ -100,6 +100,22 @@ def test_a_finding_leads_to_the_line_that_wrote_the_entry(ending, values, place)
     assert pointed_at(finding) == place
 
 
+def test_an_object_that_a_named_template_makes_leads_into_it():
+    chart()
+    body = f"{TEMPLATE}      tolerations:\n      {HERE}\n"
+    helpers = "".join(f'{{{{ define "{name}" }}}}\n{body}{{{{ end }}}}\n' for name in ("unused", "app"))
+    write({"web/templates/_app.tpl": helpers, "web/templates/app.yaml": '{{ include "app" . }}'})
+    [finding] = checked("web").findings
+    assert (pointed_at(finding), finding.location.line) == (("web/templates/_app.tpl", HERE), 25)
+
+
+def test_a_finding_about_the_whole_list_leads_to_the_values():
+    chart(values="\ntolerations: [{key: other, operator: Exists}]")
+    write({"node.yaml": m.node("one", taints=[m.taint("gpu")])})
+    [finding] = checked(".").findings
+    assert (finding.rule, finding.location.file, finding.location.line) == ("unschedulable", "web/values.yaml", 2)
+
+
 def test_hooks_are_checked():
     chart()
     hook = m.job("migrate", annotations={"helm.sh/hook": "pre-install"}, tolerations=[FOR_EVER])

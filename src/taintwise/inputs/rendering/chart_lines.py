@@ -6,89 +6,15 @@ is the field above it, and in the end the top of the template.
 """
 
 import re
-from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
-
-from taintwise.inputs.files import is_file
-from taintwise.inputs.formats.documents import Document, dig
-from taintwise.inputs.rendering.charts import Chart
-from taintwise.inputs.rendering.programs import source_documents
-from taintwise.model.origins import FieldPath, Location, Origin, dotted
+from taintwise.inputs.formats.documents import dig
+from taintwise.inputs.rendering.chart_templates import ChartTemplate, Line, Section
+from taintwise.model.origins import FieldPath, Location, Origin
 
 _REFERENCE = re.compile(r"\.Values((?:\.\w+)+)")
 _PASSED_THROUGH = ("tolerations", "nodeSelector", "affinity", "topologySpreadConstraints")
-_Line = tuple[int, str]
-
-
-class _Layer(Struct, frozen=True):
-    document: Document
-    prefix: FieldPath  # where the template's .Values begins in it
-
-
-class ChartTemplate:
-    """One template, with the values that it sees. `source` is as helm names it: parent/charts/child/templates/x."""
-
-    def __init__(self, top: Chart, source: str, values: Sequence[str], set_values: Sequence[str]) -> None:
-        steps = source.split("/")[1:]
-        self._charts: list[Chart | None] = [top]
-        self._aliases: list[str] = []
-        while steps[:1] == ["charts"] and steps[1:]:
-            parent = self._charts[-1]
-            self._charts.append(parent and parent.subchart(steps[1]))
-            self._aliases.append(steps[1])
-            steps = steps[2:]
-        own = self._charts[-1]
-        self.is_on_disk = own is not None and is_file(own.folder.joinpath(*steps))
-        self.file = str(own.folder.joinpath(*steps)) if own and self.is_on_disk else top.file
-        self._values, self._assignments = values, ",".join(set_values)
-
-    @cached_property
-    def lines(self) -> list[_Line]:
-        return list(enumerate(_text(Path(self.file)).split("\n"), 1)) if self.is_on_disk else []
-
-    @cached_property
-    def helpers(self) -> str:
-        own = self._charts[-1]
-        return "\n".join(map(_text, own.folder.glob("templates/**/_*"))) if own else ""
-
-    @cached_property
-    def _layers(self) -> list[_Layer]:
-        """The one that wins comes first."""
-        files = [(Path(file), 0) for file in reversed(self._values)]
-        files += [(chart.folder / "values.yaml", depth) for depth, chart in enumerate(self._charts) if chart]
-        return [
-            _Layer(document, tuple(self._aliases[depth:]))
-            for file, depth in files
-            for document in reversed(source_documents(file))
-        ]
-
-    def values_like(self, field: str) -> Iterator[tuple[FieldPath, _Layer]]:
-        """Each value in force whose key is like this field's name, with the file that sets it."""
-        seen: set[FieldPath] = set()
-        for layer in self._layers:
-            for path in _keys_like(field.lower(), dig(layer.document.data, *layer.prefix), ()):
-                if path not in seen and dotted((*self._aliases, *path)) not in self._assignments:
-                    yield path, layer
-                seen.add(path)
-
-
-def _text(file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError:
-        return ""
-
-
-def _keys_like(name: str, data: object, path: FieldPath) -> Iterator[FieldPath]:
-    for key, value in data.items() if isinstance(data, dict) else ():
-        if key.lower().endswith(name):
-            yield (*path, key)
-        else:
-            yield from _keys_like(name, value, (*path, key))
 
 
 class ChartLocator:
@@ -99,27 +25,21 @@ class ChartLocator:
         while path and dig(self._data, *path) is None:
             path = path[:-1]
         for depth in range(len(path), 0, -1):
-            candidates = {*self._in_values(path[:depth]), *self._in_template(path[:depth])}
+            candidates = set(self._in_values(path[:depth]))
+            # An entry that both could have written is in doubt; a field that values fill is theirs.
+            if len(candidates) != 1 or any(isinstance(step, int) for step in path[:depth]):
+                candidates.update(map(self._at, self._lines_of(path[:depth])))
             if len(candidates) == 1:
                 return candidates.pop()
-        number, text = self._kind_lines[0] if len(self._kind_lines) == 1 else (1, "")
-        return Location(self._template.file, number, text.strip())
+        starts = self._section.kind_lines(self._kind)
+        return self._at(starts[0]) if len(starts) == 1 else Location(self._template.file, 1)
+
+    def _at(self, line: Line) -> Location:
+        return Location(self._section.file, line[0], line[1].strip())
 
     @cached_property
-    def _kind_lines(self) -> list[_Line]:
-        pattern = re.compile(rf"""kind:\s*["']?{re.escape(self._kind)}["']?\s*""")
-        return [line for line in self._template.lines if pattern.fullmatch(line[1])]
-
-    @cached_property
-    def _section(self) -> list[_Line]:
-        """The part of the template that makes this object, if that is plain; else all of it."""
-        lines = self._template.lines
-        if len(self._kind_lines) != 1:
-            return lines
-        own = self._kind_lines[0][0]
-        breaks = [number for number, text in lines if text.startswith("---")]
-        start = max((number for number in breaks if number < own), default=0)
-        return lines[start : min((number for number in breaks if number > own), default=len(lines))]
+    def _section(self) -> Section:
+        return self._template.section_for(self._kind)
 
     def _in_values(self, path: FieldPath) -> list[Location]:
         at = next((depth for depth, step in enumerate(path) if step in _PASSED_THROUGH), None)
@@ -133,7 +53,7 @@ class ChartLocator:
         ]
         if not self._template.is_on_disk:  # a packed subchart, whose references cannot be seen
             return [location for _, location in matches]
-        own = _references("\n".join(text for _, text in self._section))
+        own = _references(self._section.text)
         if exact := [location for key, location in matches if key in own]:
             return exact
         # It may be reached through `with`, or through a helper.
@@ -147,18 +67,15 @@ class ChartLocator:
     def _is_literal(self, path: FieldPath) -> bool:
         """Whether the template spells out what comes first under this field."""
         value = dig(self._data, *path)
-        return isinstance(value, list) and bool(self._in_template((*path, 0)))
+        return isinstance(value, list) and bool(self._lines_of((*path, 0)))
 
-    def _in_template(self, path: FieldPath) -> list[Location]:
+    def _lines_of(self, path: FieldPath) -> list[Line]:
         """A field is found below its parent's line, so that the same words elsewhere are not taken for it."""
-        candidates = self._lines_of(path)
-        return [Location(self._template.file, number, text.strip()) for number, text in candidates]
-
-    def _lines_of(self, path: FieldPath) -> list[_Line]:
         entry_at = next((depth for depth, step in enumerate(path) if isinstance(step, int)), None)
         if entry_at is None:
             parents = [str(step) for step in path]
-            return [line for line in self._section if _key_of(line[1]) == path[-1] and self._keys_to(line) == parents]
+            named = (line for line in self._section.lines if _key_of(line[1]) == path[-1])
+            return [line for line in named if self._keys_to(line) == parents]
         entry = path[: entry_at + 1]
         fields = dig(self._data, *entry)
         wanted = {self._output.locate((*entry, key)).text for key in (fields if isinstance(fields, dict) else [""])}
@@ -173,18 +90,18 @@ class ChartLocator:
             if line[1].strip() == own
         ]
 
-    def _keys_to(self, line: _Line) -> list[str]:
+    def _keys_to(self, line: Line) -> list[str]:
         """The keys that lead to this line, going by indentation."""
         keys, indent = [_key_of(line[1])], _indent(line[1])
-        for number, text in reversed(self._section):
+        for number, text in reversed(self._section.lines):
             if number < line[0] and _is_yaml(text) and _indent(text) < indent:
                 keys.append(_key_of(text))
                 indent = _indent(text)
         return keys[::-1]
 
-    def _entries_under(self, parent: _Line) -> list[list[_Line]]:
-        entries: list[list[_Line]] = []
-        for line in (each for each in self._section if each[0] > parent[0] and _is_yaml(each[1])):
+    def _entries_under(self, parent: Line) -> list[list[Line]]:
+        entries: list[list[Line]] = []
+        for line in (each for each in self._section.lines if each[0] > parent[0] and _is_yaml(each[1])):
             is_dash, indent = line[1].lstrip().startswith("-"), _indent(line[1])
             if indent < _indent(parent[1]) + (not is_dash):
                 break

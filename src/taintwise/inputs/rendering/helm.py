@@ -9,7 +9,8 @@ from pathlib import Path
 
 from taintwise.inputs.formats.documents import Document
 from taintwise.inputs.formats.yaml_reader import split_lines
-from taintwise.inputs.rendering.chart_lines import ChartLocator, ChartTemplate
+from taintwise.inputs.rendering.chart_lines import ChartLocator
+from taintwise.inputs.rendering.chart_templates import ChartTemplate
 from taintwise.inputs.rendering.charts import Chart, staged
 from taintwise.inputs.rendering.programs import Outcome, rendered_documents, run, shortened
 from taintwise.inputs.unrendered import NotRenderedError
