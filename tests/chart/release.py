@@ -34,7 +34,7 @@ EVERY_FEATURE = {
         ]
     },
     "inject": [{"match": {"labels": "app=dns"}, "tolerations": [m.toleration("pool")]}],
-    "restrict": [{"taint": {"key": "gpu"}}],
+    "restrict": [{"taint": {"key": "gpu"}, "allow": [{"role": "agent"}]}],
 }
 
 
