@@ -21,7 +21,7 @@ class Status(Struct, frozen=True):
 
 def is_healthy(pod: Pod) -> bool:
     """A manifest states no status, and is taken to be Ready."""
-    return not pod.terminating and (pod.ready or not pod.phase)
+    return not (pod.terminating or pod.is_finished) and (pod.ready or not pod.phase)
 
 
 class Budgets:
@@ -71,6 +71,11 @@ class Budgets:
             return f"budget {budget.name} needs {plural(status.desired, 'healthy pod')} and has {healthy}"
         return ""
 
+    def counts_on_unknown_scale(self, template: Template, owner: Workload) -> bool:
+        """Whether the answer rests on a custom resource's having a scale, which the input does not show."""
+        is_custom = owner.ref.group not in ("", "apps", "batch", "extensions")
+        return is_custom and any(map(_counts_from_scale, self.covering(template)))
+
     def _status(self, budget: Budget) -> Status:
         if budget not in self._statuses:
             self._statuses[budget] = _count(budget, self._healthy[budget], list(self._owners[budget]))
@@ -87,19 +92,20 @@ def _index_labels(budget: Budget) -> list[tuple[str, str] | None]:
 
 
 def _members(workload: Workload) -> Iterator[tuple[Template, int]]:
-    if not workload.pods and workload.replicas:
+    if workload.replicas and all(pod.is_finished for pod in workload.pods):
         yield workload.template, workload.replicas
     for pod in workload.pods:
         yield pod.template, is_healthy(pod)
 
 
+def _counts_from_scale(budget: Budget) -> bool:
+    return budget.max_unavailable is not None or (budget.min_available is not None and budget.min_available.is_percent)
+
+
 def _count(budget: Budget, healthy: int, owners: list[Workload]) -> Status:
     least, most = budget.min_available, budget.max_unavailable
-    if most is None and least is not None and not least.is_percent:
-        return Status(healthy, least.amount)
-    if most is None and least is None:
-        return Status(healthy, 0, "it sets neither minAvailable nor maxUnavailable")
-    # The other forms count from the owners' scale.
+    if not _counts_from_scale(budget):
+        return Status(healthy, least.amount) if least else Status(healthy, 0, "it sets no number")
     if unscaled := next((it for it in owners if it.ref.kind in _WITHOUT_SCALE or it.is_agent), None):
         return Status(healthy, 0, f"it counts from its pods' owners, and a {unscaled.ref.kind} has no scale")
     expected = sum(owner.replicas for owner in owners if owner.replacement is not Replacement.NEVER)

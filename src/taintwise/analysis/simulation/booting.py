@@ -42,7 +42,7 @@ class Boot:
         self._view = self._fresh_view(targets)
         self._start = ColdStart(self._view)
         sites = self._view.sites or list(self._start.stuck)
-        self._bootings = {site: self._booting(site, targets[0]) for site in sites}
+        self._bootings = {site: self._booting(site, targets) for site in sites}
 
     def _fresh_view(self, targets: Sequence[Target]) -> ClusterView:
         """The targets alone, as they register. In a running cluster only agents have to start on them."""
@@ -85,15 +85,15 @@ class Boot:
     def _assume(self, message: str) -> None:
         self.assumptions[Assumption("unknown-value", message)] = None
 
-    def _booting(self, site: Site, first: Target) -> Booting:
+    def _booting(self, site: Site, targets: Sequence[Target]) -> Booting:
         stuck = list(self._start.stuck[site])
         if site.nodes:
             name = self._view.index.first(site.nodes).name
         else:
-            name = f"a node of pool {site.pool_name}" if site.pool else first.node.name
+            name = next(it.node.name for it in targets if it.is_stand_in and it.node.pool == site.pool_name)
         doors = self._doors[name]
         if not (site.nodes or site.pool):
-            site = replace(site, startup=self._startup_taints(first))
+            site = replace(site, startup=self._startup_taints(targets[0]))
         frozen = {door.gate.taint.key for door in doors if self._stage.guard.missing(door.gate)}
         stuck += [taint for taint in site.startup if taint.key in frozen and taint not in stuck]
         return Booting(name, site, doors, tuple(stuck))

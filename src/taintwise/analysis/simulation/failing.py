@@ -55,9 +55,13 @@ class Failure:
         for pace in paces:
             if len(pace.nodes) > 1:
                 world.assume(
+                    NOT_MODELLED, "The nodes are taken to be noticed together, and in the order of their names."
+                )
+            if pace.interval is None:
+                world.assume(
                     NOT_MODELLED,
-                    "The nodes are taken to be noticed together, and to get NoExecute in the "
-                    "order of their names. One that is noticed sooner can get it before a zone rule holds.",
+                    "The zone's state is taken to be known before any node is tainted. The "
+                    "controller can be quicker than that, and give NoExecute to a first node.",
                 )
             self._follow(pace)
 

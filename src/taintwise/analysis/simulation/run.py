@@ -19,7 +19,7 @@ from taintwise.analysis.view import ClusterView
 from taintwise.model.errors import InputError, did_you_mean
 from taintwise.model.findings import Assumption
 from taintwise.model.wording import plural
-from taintwise.model.workloads import ObjectRef, Workload
+from taintwise.model.workloads import Workload
 
 _MOST_ASSUMED_PODS = 100_000
 _OUTAGES = (EventKind.FAIL, EventKind.NOT_READY, EventKind.REBOOT)
@@ -114,5 +114,8 @@ def _harm(target: Target, replicas: list[Replica]) -> NodeHarm:
     harmed = tuple(replica.fate() for replica in replicas if replica.outcome.is_harmful)
     displaced = sum(replica.outcome in (Outcome.MOVES, Outcome.NEEDS_NEW_NODE) for replica in replicas)
     down = Counter(it.workload for it in replicas if it.down_at is not None and not it.workload.is_agent)
-    outages: list[ObjectRef] = [workload.ref for workload, count in down.items() if count >= workload.replicas]
+    # How many replicas a platform's add-on has is not known.
+    outages = [
+        workload.ref for workload, count in down.items() if count >= workload.replicas and not workload.managed_by
+    ]
     return NodeHarm(node=target.node.name, harmed=harmed, outages=tuple(outages), displaced=displaced)
