@@ -71,8 +71,9 @@ def test_null_is_the_same_as_absent(encode):
 
 @pytest.mark.parametrize("encode", [dump, json.dumps])
 def test_a_whole_number_may_have_a_point(encode):
-    write({"all.yaml": encode({**LIST, "items": [NODE, stuck(replicas=2.0)]})})
-    assert found(checked("all.yaml")) == EXPECTED
+    web = m.deployment("web", replicas=2.0, tolerations=[m.toleration("other", seconds=60.0)])
+    write({"all.yaml": encode({**LIST, "items": [NODE, web]})})
+    assert found(checked("all.yaml")) == EXPECTED[:1]
 
 
 @pytest.mark.parametrize("encode", [dump, json.dumps])

@@ -1,7 +1,8 @@
 """A Document is one object from any source, still undecoded."""
 
 import re
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -13,6 +14,7 @@ from taintwise.model.origins import LIVE, FieldPath, Origin, Place, dotted
 Wire = TypeVar("Wire")
 
 _PLAIN_HEADER = re.compile(rb'\{\s*"apiVersion":\s*"([\w./-]+)",\s*"kind":\s*"(\w+)"')
+_BULK_VERSIONS = frozenset({"v1", "apps/v1", "batch/v1"})
 _TYPE_NAMES = {"str": "a string", "int": "a whole number", "bool": "true or false", "object": "a mapping"}
 _TYPE_NAMES |= {"array": "a list", "float": "a number", "null": "nothing"}
 
@@ -20,6 +22,11 @@ _TYPE_NAMES |= {"array": "a list", "float": "a number", "null": "nothing"}
 class _Header(msgspec.Struct, rename="camel"):
     api_version: Any = None
     kind: Any = None
+
+
+@cache
+def _decoder(wire_type: Any) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(wire_type, float_hook=lambda text: _as_sent(float(text)))
 
 
 class Document:
@@ -64,14 +71,15 @@ class Document:
         if self._json is None:
             return self._data
         try:
-            data = msgspec.json.decode(self._json)
+            data = _decoder(Any).decode(self._json)
         except (msgspec.DecodeError, UnicodeError) as error:
             cause = "a string is not UTF-8; save the file as UTF-8" if isinstance(error, UnicodeError) else error
             raise self.error(f"not JSON: {cause}") from None
         except RecursionError:
             raise self.error(TOO_DEEP) from None
-        # Counting brackets spares nearly every object the walk.
-        if self._json.count(b"{") + self._json.count(b"[") > MAX_DEPTH and depth_of(data) > MAX_DEPTH:
+        # The readers of the kinds that fill a dump go only so deep, and counting brackets spares most others the walk.
+        is_suspect = self.api_version not in _BULK_VERSIONS and sum(map(self._json.count, b"{[")) > MAX_DEPTH
+        if is_suspect and depth_of(data) > MAX_DEPTH:
             raise self.error(TOO_DEEP)
         return data
 
@@ -87,7 +95,7 @@ class Document:
         try:
             if self._json is None:
                 return msgspec.convert(self._data, wire_type)
-            return msgspec.json.decode(self._json, type=wire_type)
+            return cast(Wire, _decoder(cast(Any, wire_type)).decode(self._json))
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return self.convert(self.data, wire_type)
 
