@@ -208,6 +208,8 @@ CREATIONS = {
         None,
         "denied",
     ),
+    "a pod with a huge amount": (m.pod("a", memory="1e200", **ON_GPU), None, "denied"),
+    "a CronJob with one": (cron_job("a", cpu="1" * 40, **ON_GPU), None, "denied"),
     "another key": (m.deployment("a", tolerations=[POOL]), None, "allowed"),
     "a DaemonSet": (m.daemonset("a", tolerations=[BLANKET]), None, "allowed"),
     "an allowed namespace": (m.deployment("a", "ml", **ON_GPU), None, "allowed"),

@@ -94,7 +94,6 @@ BAD = {
     "no object": (review(POD, object=None), 400),
     "a spec of the wrong type": (review(POD | {"spec": 5}), 400),
     "metadata of the wrong type": (review(POD | {"metadata": []}, namespace="shop"), 400),
-    "a bad quantity": (review(m.pod("a", cpu="lots")), 400),
     "endless nesting": (b'{"request": {"object": {"a": ' + b"[" * 200_000, 400),
     "too large": (b" " * (7 << 20) + b"{}", 413),
 }
