@@ -14,6 +14,8 @@ import msgspec
 from bench.rows import WrongAnswerError
 
 TAINTWISE = (sys.executable, "-m", "taintwise")
+# An installed package has its bytecode, and a checkout has it only if Python may write it.
+_ENVIRONMENT = {"KUBECONFIG": os.devnull, "PYTHONDONTWRITEBYTECODE": ""}
 # A child's peak memory starts at its parent's, so a tiny process stands between the benchmark and the command.
 _LAUNCHER = """
 import os, sys, time
@@ -40,7 +42,7 @@ def run(*command, exit_code=0, judge=None):
                 [sys.executable, "-S", "-c", _LAUNCHER, report, *command],
                 stdout=stdout,
                 stderr=subprocess.PIPE,
-                env=os.environ | {"KUBECONFIG": os.devnull},
+                env=os.environ | _ENVIRONMENT,
                 text=True,
                 check=False,
             )
