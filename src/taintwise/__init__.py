@@ -1,22 +1,22 @@
-"""Check, explain, simulate, fix and enforce Kubernetes taints and tolerations.
-
-import taintwise
-
-result = taintwise.check(taintwise.load("infra/", "apps/"))
-for finding in result.findings:
-    print(finding.severity, finding.rule, finding.object, finding.message)
-"""
+"""Check, explain, simulate, fix and enforce Kubernetes taints and tolerations. Start with `load` and `check`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from taintwise.api.baselines import apply_baseline as apply_baseline
+    from taintwise.api.baselines import write_baseline as write_baseline
     from taintwise.api.checking import check as check
     from taintwise.api.diffing import diff as diff
     from taintwise.api.diffing import load_version as load_version
+    from taintwise.api.explaining import explain as explain
+    from taintwise.api.explaining import explain_pending as explain_pending
     from taintwise.api.fixing import fix as fix
     from taintwise.api.loading import load as load
+    from taintwise.api.simulating import simulate as simulate
+    from taintwise.api.simulating import simulate_each as simulate_each
     from taintwise.api.snapshotting import snapshot as snapshot
+    from taintwise.api.tabulating import matrix as matrix
     from taintwise.model.cluster import Inventory as Inventory
     from taintwise.model.errors import ClusterError as ClusterError
     from taintwise.model.errors import InputError as InputError
@@ -29,12 +29,19 @@ __version__ = "0.1.0"
 
 # Each is imported on first use, so that a command pays only for what it calls.
 _HOMES = {
+    "apply_baseline": "api.baselines",
+    "write_baseline": "api.baselines",
     "check": "api.checking",
     "diff": "api.diffing",
     "load_version": "api.diffing",
+    "explain": "api.explaining",
+    "explain_pending": "api.explaining",
     "fix": "api.fixing",
     "load": "api.loading",
+    "simulate": "api.simulating",
+    "simulate_each": "api.simulating",
     "snapshot": "api.snapshotting",
+    "matrix": "api.tabulating",
     "Inventory": "model.cluster",
     "ClusterError": "model.errors",
     "InputError": "model.errors",

@@ -31,6 +31,12 @@ CASES = {
         m.statefulset("db", tolerations=[m.toleration(effect="NoExecute")]),
         {"never-fails-over": "note"},
     ),
+    "so is a custom resource that runs as one": (
+        m.manifest(
+            "monitoring.coreos.com/v1", "Prometheus", "p", spec={"tolerations": [m.toleration(effect="NoExecute")]}
+        ),
+        {"never-fails-over": "note"},
+    ),
     "a bare pod has nothing to fail over to": (m.pod("p", tolerations=[m.toleration(effect="NoExecute")]), {}),
     "a running bare pod is never placed again": (m.pod("p", node="n", tolerations=BLANKET, status=m.running()), {}),
     "an autoscaler's taint is a cordon too": (

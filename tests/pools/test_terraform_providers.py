@@ -253,6 +253,7 @@ def test_a_fargate_profile_is_a_home_for_coredns_and_no_gap_for_an_agent(reposit
     tolerant = agent(tolerations=[{"key": "a", "operator": "Exists"}])
     repository.write({"main.tf": eks(taint("NO_SCHEDULE")), "agent.json": tolerant})
     assert repository.findings() == [("error", "unschedulable", COREDNS)]
+    assert repository.write({"fargate.tf": fargate("apps")}).findings() == [("error", "unschedulable", COREDNS)]
     assert repository.write({"fargate.tf": fargate("kube-*")}).findings() == []
 
 

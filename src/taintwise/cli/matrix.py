@@ -5,6 +5,7 @@ from typer import Option
 from taintwise.api import tabulating
 from taintwise.cli.console import emit, style_for
 from taintwise.cli.options import ClusterName, Inputs, LabelSelector, OutputFile, taking_inputs
+from taintwise.reports.html.reports import matrix_html
 from taintwise.reports.matrix_json import matrix_json
 from taintwise.reports.matrix_text import matrix_text
 
@@ -12,11 +13,14 @@ from taintwise.reports.matrix_text import matrix_text
 @taking_inputs
 def matrix(
     inputs: Inputs,
-    output: Annotated[Literal["text", "json"], Option("--output", "-o")] = "text",
+    output: Annotated[Literal["text", "json", "html"], Option("--output", "-o")] = "text",
     output_file: OutputFile = None,
     selector: LabelSelector = None,
     cluster_name: ClusterName = "",
 ) -> None:
     """Show which pools each workload may run on, and which taint keeps it off the others."""
     found = tabulating.matrix(inputs.load(), namespace=inputs.namespace, selector=selector, cluster_name=cluster_name)
-    emit(matrix_json(found) if output == "json" else matrix_text(found, style_for(output_file)), output_file)
+    if output == "text":
+        emit(matrix_text(found, style_for(output_file)), output_file)
+    else:
+        emit(matrix_json(found) if output == "json" else matrix_html(found), output_file)

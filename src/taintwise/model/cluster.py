@@ -79,6 +79,8 @@ class Inventory(Struct, frozen=True, kw_only=True):
         if self.errors:
             raise self.errors[0]
         chosen = [cluster for cluster in self.clusters if not name or cluster.name == name]
+        if len(chosen) > 1:  # those that hold only a platform's add-ons are meant only if they are named
+            chosen = [each for each in chosen if each.nodes or not all(one.managed_by for one in each.workloads)]
         if len(chosen) != 1:
             names = ", ".join(cluster.name or "one with no name" for cluster in self.clusters)
             raise InputError(f"choose one of the input's clusters with --cluster-name: {names}")

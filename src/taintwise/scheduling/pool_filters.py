@@ -17,6 +17,8 @@ from taintwise.scheduling.blockers import Blocker, Filter
 from taintwise.scheduling.spread_filter import missing_topology_blocker
 from taintwise.scheduling.tolerations import covers, untolerated
 
+_NOT_IN_PROFILE = Blocker(Filter.NODE_AFFINITY, "no Fargate profile matched", "the Fargate profile does not select it")
+
 
 class Answer(StrEnum):
     YES = "yes"
@@ -44,6 +46,8 @@ def pool_verdict(
     """`taints` are those of the pool that count, which is usually all but its startup taints."""
     shape = template.shape
     blockers = [node_filters.taint_blocker(taint) for taint in untolerated(shape.tolerations, taints)]
+    if not pool.is_open_to(template):
+        blockers.append(_NOT_IN_PROFILE)
     unknowns = [] if not pool.unknown_taints or _tolerates_anything(template) else [pool.unknown_taints]
     for blocker, alternatives in _label_demands(template, volumes):
         causes = [cause for each in alternatives if (cause := _doubt(pool, each)) is not None]

@@ -4,7 +4,7 @@ from taintwise.analysis.rules.rule import BY_ROLE, Flaw, Rule, entry_for, severi
 from taintwise.analysis.view import ClusterView
 from taintwise.model.findings import Severity
 from taintwise.model.wording import listing
-from taintwise.model.workloads import Role, Workload
+from taintwise.model.workloads import Replacement, Role, Workload
 from taintwise.scheduling.node_states import FAILURES
 from taintwise.scheduling.timers import eviction_delay
 
@@ -17,9 +17,11 @@ def _find(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
     if not endured:
         return
     message = f"If its node is {listing(endured, 'or')}, the pod stays bound to it and is never replaced."
-    if workload.replicas == 1 and workload.ref.group != "batch":
+    is_job = workload.ref.group == "batch"
+    if workload.replicas == 1 and not is_job:
         message += " It is the only replica."
-    severity = Severity.NOTE if workload.ref.kind == "StatefulSet" else severity_by_role(view, workload)
+    is_stateful = workload.replacement is Replacement.ONCE_GONE and not is_job
+    severity = Severity.NOTE if is_stateful else severity_by_role(view, workload)
     hint = with_fix("Tolerate not-ready and unreachable for a limited time", workload)
     yield Flaw(severity, entry_for(workload, FAILURES[endured[0]][1]), message, hint)
 

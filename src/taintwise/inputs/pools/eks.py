@@ -33,7 +33,6 @@ def fargate_profile(name: str, field: Field, listed: Field, selectors: list[Fiel
         draft.doubt_all(cause)
     else:
         draft.pod_selectors = tuple(map(_pod_selector, selectors))
-        draft.taints.doubt_because("Fargate takes only the pods that the profile selects; compare them by hand")
     return draft
 
 

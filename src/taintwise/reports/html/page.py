@@ -5,8 +5,6 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
 from taintwise.model.findings import Assumption
 
 _ASSETS = Path(__file__).parent / "assets"
@@ -14,6 +12,8 @@ _ASSETS = Path(__file__).parent / "assets"
 
 def html_page(title: str, summary: str, sections: Mapping[str, object], assumptions: Iterable[Assumption]) -> str:
     """`sections` holds the data of any of: findings, grid, timeline, impacts and ranking."""
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # slow to import, and only this needs it
+
     script, style = ((_ASSETS / name).read_text(encoding="utf-8") for name in ("report.js", "report.css"))
     environment = Environment(loader=FileSystemLoader(_ASSETS), autoescape=True, undefined=StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
