@@ -57,7 +57,7 @@ class Observer:
         node = pod["spec"].get("nodeName")
         if not node:
             return "moves" if self.pods.get(_uid(pod), pod)["spec"].get("nodeName") else "waiting"
-        is_agent = _owner(pod) and pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet"
+        is_agent = _is_agent(pod)
         if _uid(pod) not in self.deleted_at:
             if not is_agent and is_refused(pod):
                 return "blocked"
@@ -79,7 +79,8 @@ class Observer:
 
     def _seconds(self, pod):
         """Of the deadlines that a taint and any of the pod's entries could give, the nearest to its deletion."""
-        if _uid(pod) not in self.deleted_at or not _was_tainted_off(self.pods[_uid(pod)]):
+        # For a taint that it does not tolerate, its DaemonSet may delete an agent before the taint controller does.
+        if _uid(pod) not in self.deleted_at or not (_is_agent(pod) or _was_tainted_off(self.pods[_uid(pod)])):
             return None
         deadlines = [
             (landed + seconds, seconds)
@@ -101,6 +102,10 @@ def _uid(pod):
 
 def _owner(pod):
     return next((owner["uid"] for owner in pod["metadata"].get("ownerReferences", [])), None)
+
+
+def _is_agent(pod):
+    return any(owner["kind"] == "DaemonSet" for owner in pod["metadata"].get("ownerReferences", []))
 
 
 def _was_tainted_off(pod):
