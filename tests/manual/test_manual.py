@@ -33,19 +33,25 @@ def fits(shown, printed):
     return re.fullmatch(pattern, printed, re.DOTALL)
 
 
-@pages_with("console")
-def test_a_session_prints_what_the_page_shows(page, tmp_path):
+@pytest.fixture
+def clone(tmp_path):
     for folder in ("examples", "docs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
+    return tmp_path
+
+
+@pages_with("console")
+def test_a_session_prints_what_the_page_shows(page, clone):
     for block in blocks(page, "console"):
         for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
             program, *arguments = shlex.split(command)
+            assert program in ("taintwise", "cp"), "a command that needs other tools or a cluster goes in an sh block"
             if program == "taintwise":
-                done = taintwise(*arguments, cwd=tmp_path)
+                done = taintwise(*arguments, cwd=clone)
                 assert (done.err, done.code in (0, 1)) == ("", True), command
                 assert fits(shown, done.out), f"{command}\n{done.out}"
             else:
-                subprocess.run([program, *arguments], cwd=tmp_path, check=True)
+                subprocess.run([program, *arguments], cwd=clone, check=True)
 
 
 @pages_with("sh")
@@ -58,9 +64,9 @@ def test_a_command_on_the_readers_own_files_is_well_formed(page):
 
 
 @pages_with("python")
-def test_a_program_runs(page):
+def test_a_program_runs(page, clone):
     for block in blocks(page, "python"):
-        subprocess.run([sys.executable, "-c", block], cwd=ROOT, check=True)
+        subprocess.run([sys.executable, "-c", block], cwd=clone, check=True)
 
 
 @pages_with("yaml")
