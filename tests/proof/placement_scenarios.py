@@ -183,6 +183,8 @@ class _Dice(random.Random):
         for part in (part for container in containers for part in container["resources"].values()):
             if name in part:
                 part[name] = small
+            if part.get("cpu") == "100500u":  # the API server would sum these before rounding, then refuse its own sum
+                part["cpu"] = "101m"
         return {self.choice(["requests", "limits"]): {name: self.choice(large)}}
 
     def volume(self, number):

@@ -138,6 +138,13 @@ def test_a_pod_is_admitted_or_refused_as_predicted(request, private_plane, tmp_p
         assert (ours.node_selector, ours.requests) == (real.node_selector, real.requests), stored[pod.name]
 
 
+def test_each_request_is_rounded_up_before_they_are_summed(api_server, tmp_path):
+    containers = [{"name": name, "image": m.IMAGE, "resources": {"requests": {"cpu": "100500u"}}} for name in "ab"]
+    written = m.pod("p", containers=containers)
+    for pod in (written, api_server.client.create(written, dry_run=True)):
+        assert read(tmp_path, [pod], {}).pods[0].template.shape.requests == {"cpu": 202}
+
+
 @pytest.mark.parametrize("count", [40, pytest.param(300, marks=pytest.mark.conformance)])
 def test_the_daemon_set_controller_makes_the_predicted_pods(cluster, tmp_path, count):
     dice = random.Random(count)

@@ -1,7 +1,9 @@
 """What a pod asks of a node, summed as the scheduler sums it."""
 
+import math
 from collections.abc import Iterable
 from fractions import Fraction
+from functools import lru_cache
 
 from taintwise.inputs.objects import wire
 from taintwise.model.errors import InputError
@@ -20,11 +22,17 @@ class BadQuantityError(InputError):
         self.text = text
 
 
+@lru_cache(maxsize=4096)
+def _as_stored(text: str) -> Fraction:
+    """The API server rounds each quantity up to a thousandth, before anything is summed."""
+    return Fraction(math.ceil(parse_quantity(text) * 1000), 1000)
+
+
 def _exact(quantities: wire.Quantities) -> _Amounts:
     amounts = {}
     for name, quantity in quantities.items():
         try:
-            amounts[name] = parse_quantity(str(quantity))
+            amounts[name] = _as_stored(str(quantity))
         except InputError as error:
             raise BadQuantityError(f"{name}: {error}", str(quantity)) from None
     return amounts
