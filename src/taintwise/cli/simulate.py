@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
@@ -6,6 +7,7 @@ from taintwise.analysis.simulation.events import DEFAULT_DOWN_FOR, EventKind
 from taintwise.api import simulating
 from taintwise.cli.console import emit, style_for
 from taintwise.cli.options import ClusterName, Inputs, OutputFile, taking_inputs
+from taintwise.reports.html.reports import ranking_html, simulation_html
 from taintwise.reports.simulate_json import ranking_json, simulation_json
 from taintwise.reports.simulate_text import ranking_text, simulation_text
 
@@ -31,7 +33,7 @@ def simulate(
         str | None,
         Option(metavar="DURATION", help=f"How long a reboot or an upgrade takes; by default {DEFAULT_DOWN_FOR}."),
     ] = None,
-    output: Annotated[Literal["text", "json"], Option("--output", "-o")] = "text",
+    output: Annotated[Literal["text", "json", "html"], Option("--output", "-o")] = "text",
     output_file: OutputFile = None,
     cluster_name: ClusterName = "",
 ) -> None:
@@ -52,8 +54,10 @@ def simulate(
     inventory, style = inputs.load(), style_for(output_file)
     if each:
         ranking = simulating.simulate_each(inventory, event, *nodes or (), **options)
-        emit(ranking_json(ranking) if output == "json" else ranking_text(ranking, style), output_file)
+        rank = {"text": partial(ranking_text, style=style), "json": ranking_json, "html": ranking_html}[output]
+        emit(rank(ranking), output_file)
         raise Exit(int(ranking.is_harmful))
     simulation = simulating.simulate(inventory, event, *nodes or (), **options)
-    emit(simulation_json(simulation) if output == "json" else simulation_text(simulation, style), output_file)
+    tell = {"text": partial(simulation_text, style=style), "json": simulation_json, "html": simulation_html}[output]
+    emit(tell(simulation), output_file)
     raise Exit(int(simulation.is_harmful))

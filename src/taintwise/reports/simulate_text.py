@@ -103,16 +103,19 @@ def _more(count: int, noun: str) -> list[str]:
     return [f"... and {plural(count, f'more {noun}')}; {_REST}"] if count > 0 else []
 
 
+def ranking_summary(ranking: Ranking) -> str:
+    harmful = sum(bool(harm.harmed) for harm in ranking.nodes)
+    return f"Harm on {f'{harmful:,}' if harmful else 'none'} of {plural(len(ranking.nodes), 'node')}."
+
+
 def ranking_text(ranking: Ranking, style: Style = PLAIN) -> str:
     hurting = [harm for harm in ranking.nodes if harm.harmed or harm.outages]
-    harmful = sum(bool(harm.harmed) for harm in ranking.nodes)
-    verdict = f"Harm on {f'{harmful:,}' if harmful else 'none'} of {plural(len(ranking.nodes), 'node')}."
     blocks = [
         [style.paint(title(ranking.event, ["each node in turn"]), "bold")],
         *(_node_lines(place, harm, style) for place, harm in enumerate(hurting[:_MOST_NODES], 1)),
         _more(len(hurting) - _MOST_NODES, "node"),
         assumption_lines(ranking.assumptions, style),
-        [style.paint(verdict, "bold")],
+        [style.paint(ranking_summary(ranking), "bold")],
     ]
     return "\n\n".join(filter(None, ("\n".join(block) for block in blocks))) + "\n"
 
