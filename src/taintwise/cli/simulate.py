@@ -1,4 +1,3 @@
-from functools import partial
 from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
@@ -54,10 +53,10 @@ def simulate(
     inventory, style = inputs.load(), style_for(output_file)
     if each:
         ranking = simulating.simulate_each(inventory, event, *nodes or (), **options)
-        rank = {"text": partial(ranking_text, style=style), "json": ranking_json, "html": ranking_html}[output]
-        emit(rank(ranking), output_file)
+        rank = ranking_json if output == "json" else ranking_html
+        emit(ranking_text(ranking, style) if output == "text" else rank(ranking), output_file)
         raise Exit(int(ranking.is_harmful))
     simulation = simulating.simulate(inventory, event, *nodes or (), **options)
-    tell = {"text": partial(simulation_text, style=style), "json": simulation_json, "html": simulation_html}[output]
-    emit(tell(simulation), output_file)
+    tell = simulation_json if output == "json" else simulation_html
+    emit(simulation_text(simulation, style) if output == "text" else tell(simulation), output_file)
     raise Exit(int(simulation.is_harmful))
