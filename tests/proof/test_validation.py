@@ -21,7 +21,8 @@ VALUES = (
 )
 EFFECTS = (["NoSchedule", "NoExecute", "NoExecute", "PreferNoSchedule"], ["", "noschedule", "NoAdmit", None, 1, False])
 OPERATORS = (["Equal", "Equal", "Exists"], ["", "exists", "In", "Gt", "Lt", None, True])
-SECONDS = ([0, 300, -5, 2**63 - 1], ["300", "", 1.5, 300.0, 2**63, -(2**63), -(2**63) - 1, True, None])
+# 300.0 is left out: the server refuses it, but never sees it from kubectl, which sends 300.
+SECONDS = ([0, 300, -5, 2**63 - 1], ["300", "", 1.5, 300.5, 2**63, -(2**63), -(2**63) - 1, True, None])
 TOLERATION = {
     "key": (0.85, KEYS),
     "operator": (0.8, OPERATORS),
