@@ -18,9 +18,11 @@ def _find(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
     pods, nodes, taints = [], [], dict[Taint, None]()
     for pod in workload.pods:
         node = view.index.node(pod.node)
-        if node is None or not node.taints or pod.is_finished or pod.terminating or not (pod.phase or pod.owner):
+        if node is None or not node.taints:
             continue
         refusing = untolerated(pod.template.shape.tolerations, node.taints)
+        if not refusing or pod.is_finished or pod.terminating or not (pod.phase or pod.owner):
+            continue
         if refusing := [each for each in refusing if view.classes.of(each) in (TaintClass.LASTING, TaintClass.PROBLEM)]:
             pods.append(pod.key)
             nodes.append(node)

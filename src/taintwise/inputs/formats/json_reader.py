@@ -14,6 +14,7 @@ Buffer = bytes | mmap.mmap
 
 _SKIP_VALUE = msgspec.json.Decoder(msgspec.Raw)
 _TOKEN = re.compile(rb"[^ \t\r\n]|\Z")
+_NEXT_OBJECT = re.compile(rb",[ \t\r\n]*(?=\{)")
 _BYTE_OFFSET = re.compile(r" \(byte ([0-9]+)\)")
 _NOT_A_KEY = {b"}": "a comma comes before the closing brace", b"/": "comments are not allowed"}
 _RELEASE_EVERY = 2**24
@@ -46,13 +47,18 @@ class JsonCursor:
     def take(self) -> bytes:
         """The next value's text."""
         self.peek()
+        return self._take_here()
+
+    def _take_here(self) -> bytes:
         start, self.position = self.position, self._end_of_value()
         if self.position - start > MAX_OBJECT_BYTES:
             raise self._error(f"one value is larger than {MAX_OBJECT_BYTES // 2**20} MiB", start)
         text = self._buffer[start : self.position]
         if self._counted == start:
-            self._line, self._counted = self._line + text.count(b"\n"), self.position
-        if isinstance(self._buffer, mmap.mmap) and start - self._released > _RELEASE_EVERY:
+            self._counted = self.position
+            if b"\n" in text:  # looking is many times quicker than counting
+                self._line += text.count(b"\n")
+        if start - self._released > _RELEASE_EVERY and isinstance(self._buffer, mmap.mmap):
             self._released = start - start % mmap.PAGESIZE
             if hasattr(mmap, "MADV_DONTNEED"):
                 self._buffer.madvise(mmap.MADV_DONTNEED, 0, self._released)
@@ -82,6 +88,15 @@ class JsonCursor:
     def elements(self) -> Iterator[int]:
         """Enter an array and stop before each element, which the caller must take or enter."""
         return self._entries(b"]")
+
+    def texts(self) -> Iterator[tuple[int, bytes]]:
+        """Take an array, as the line and the text of each element."""
+        for _ in self.elements():
+            yield self.line(), self._take_here()
+            while self._counted == self.position and (gap := _NEXT_OBJECT.match(self._buffer, self.position)):
+                self._line += gap[0].count(b"\n")
+                self._counted = self.position = gap.end()
+                yield self._line, self._take_here()
 
     def _entries(self, closer: bytes) -> Iterator[int]:
         self.peek()
@@ -127,11 +142,10 @@ class JsonCursor:
         return InputError(cause, self._file, self._line_at(offset))
 
 
-class JsonLocator:
-    __slots__ = ("_file", "_line", "_text")
-
-    def __init__(self, file: str, text: bytes, line: int) -> None:
-        self._file, self._text, self._line = file, text, line
+class JsonLocator(msgspec.Struct, eq=False, gc=False):
+    _file: str
+    _text: bytes
+    _line: int
 
     def locate(self, path: FieldPath) -> Location:
         offset = 0

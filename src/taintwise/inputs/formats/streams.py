@@ -92,8 +92,7 @@ def _json_documents(cursor: JsonCursor, file: str, kind: OriginKind) -> Iterator
 
 
 def _json_array(cursor: JsonCursor, source: Origin, path: FieldPath) -> Iterator[Document]:
-    for position in cursor.elements():
-        line, text = cursor.line(), cursor.take()
+    for position, (line, text) in enumerate(cursor.texts()):
         document = Document.of_json(text, source, line, (*path, position))
         if document.kind.endswith("List") and len(path) < MAX_DEPTH:
             yield from _json_object(JsonCursor(text, source.file, first_line=line), source, (*path, position))
@@ -109,7 +108,7 @@ def _json_object(cursor: JsonCursor, source: Origin, path: FieldPath) -> Iterato
         is_list |= is_items
         if is_items and cursor.peek() == b"[":
             for item in _json_array(cursor, source, (*path, "items")):
-                if _inheriting(item, header["apiVersion"], header["kind"] or "List").kind:
+                if item.kind or _inheriting(item, header["apiVersion"], header["kind"] or "List").kind:
                     yield item
                 else:
                     kindless.append(item)  # the list's own kind may come after its items

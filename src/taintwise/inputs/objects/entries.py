@@ -1,6 +1,7 @@
 """Lists of tolerations and taints, read as the API server decodes them."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from taintwise.inputs.formats.yaml_scalars import as_text, plain_scalar
@@ -13,6 +14,8 @@ _TOLERATION_FIELDS = ("key", "operator", "value", "effect", _SECONDS)
 _TAINT_FIELDS = ("key", "value", "effect", "timeAdded")
 # Stands in for an entry that is not a mapping, so that the others keep their positions.
 UNREADABLE = Toleration(key="unreadable.taintwise.dev/entry")
+# Equal entries are one object, so that every later lookup by them compares by identity.
+_shared_toleration, _shared_taint = lru_cache(maxsize=4096)(Toleration), lru_cache(maxsize=4096)(Taint)
 
 
 def _text(entry: dict[str, Any], field: str) -> str:
@@ -29,7 +32,7 @@ def _toleration(entry: object) -> Toleration:
     if not isinstance(entry, dict):
         return Toleration() if entry is None else UNREADABLE
     key, operator, value, effect = (_text(entry, field) for field in _TOLERATION_FIELDS[:4])
-    return Toleration(key, operator, value, effect, _whole_number(entry.get(_SECONDS)))
+    return _shared_toleration(key, operator, value, effect, _whole_number(entry.get(_SECONDS)))
 
 
 def read_tolerations(written: object) -> Tolerations:
@@ -39,7 +42,7 @@ def read_tolerations(written: object) -> Tolerations:
 
 def read_taints(written: object) -> tuple[Taint, ...]:
     entries = [entry if isinstance(entry, dict) else {} for entry in written] if isinstance(written, list) else []
-    return tuple(Taint(_text(entry, "key"), _text(entry, "value"), _text(entry, "effect")) for entry in entries)
+    return tuple(_shared_taint(_text(each, "key"), _text(each, "value"), _text(each, "effect")) for each in entries)
 
 
 def toleration_faults(written: object, place: Place) -> Iterator[FieldFault]:

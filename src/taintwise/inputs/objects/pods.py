@@ -27,7 +27,7 @@ def read_pod(document: Document, templates: Templates) -> Pod:
     node, spec.node_name = spec.node_name, ""
     if is_daemon and node:
         _unpin(spec)
-    ready = next((each for each in status.conditions if each.type == "Ready" and each.status == "True"), None)
+    ready = _true_condition(status, "Ready")
     return Pod(
         name=name_of(metadata),
         template=templates.of(namespace_of(metadata), metadata.labels, spec),
@@ -44,6 +44,13 @@ def read_pod(document: Document, templates: Templates) -> Pod:
         annotations=annotations,
         containers=_running(status.container_statuses) if is_daemon else (),
     )
+
+
+def _true_condition(status: wire.PodStatus, kind: str) -> wire.Condition | None:
+    for condition in status.conditions:
+        if condition.type == kind and condition.status == "True":
+            return condition
+    return None
 
 
 def _running(statuses: tuple[wire.ContainerStatus, ...]) -> tuple[Container, ...]:
