@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from commands import taintwise
+from commands import ROOT, taintwise
 from controlplane import free_port, wait_until
 from controlplane import manifests as m
 
@@ -88,3 +88,9 @@ def test_a_cluster_that_refuses_or_is_away_is_exit_3(api_server):
         done = taintwise("check", "--kubeconfig", kubeconfig)
         assert (done.code, done.out, len(done.err.splitlines())) == (3, "", 1)
         assert SECRET not in done.err
+
+
+def test_a_snapshot_refuses_a_folder_rather_than_leave_out_its_pools():
+    done = taintwise("snapshot", "-f", "examples/tainted-pools", cwd=ROOT)
+    assert (done.code, done.out) == (2, "")
+    assert taintwise("snapshot", "-f", "examples/late-taint/cluster.yaml", cwd=ROOT).json["kind"] == "List"

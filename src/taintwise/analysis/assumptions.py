@@ -8,9 +8,14 @@ from taintwise.model.findings import Assumption
 from taintwise.model.shapes import DEFAULT_SCHEDULER
 from taintwise.model.wording import listing, sentence
 from taintwise.model.workloads import ROLE_ANNOTATION, ObjectRef, Role, Workload
+from taintwise.scheduling.affinity_filter import is_misread_by_some_releases
 
 _NOT_MODELLED = "not-modelled"
 _UNKNOWN = "unknown-value"
+_MISREAD = (
+    "A namespaceSelector with only NotIn or DoesNotExist is read as documented. The scheduler of 1.34.3 has a fault "
+    "that makes it match every namespace."
+)
 
 
 def assumptions_about(view: ClusterView, workloads: Iterable[Workload]) -> list[Assumption]:
@@ -46,6 +51,8 @@ def _placement_doubts(view: ClusterView, workload: Workload) -> Iterator[tuple[s
     shape, volumes = template.shape, view.cluster.volumes
     if shape.priority_class or shape.priority:
         yield _NOT_MODELLED, "Preemption is not modelled, so no pod is taken to make room by removing another."
+    if is_misread_by_some_releases(shape):
+        yield _NOT_MODELLED, _MISREAD
     if shape.has_scheduling_gates:
         yield _NOT_MODELLED, "Scheduling gates are taken to have been lifted."
     claims = (volumes.get((template.namespace, claim)) for claim in template.claims)

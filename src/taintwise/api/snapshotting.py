@@ -1,17 +1,19 @@
 """`snapshot`: a cluster's scheduling facts, fit to keep or to attach to a bug report."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from taintwise.inputs.discovery import discover
+from taintwise.inputs.discovery import kind_marked_by
 from taintwise.inputs.files import read_buffer
 from taintwise.inputs.formats.documents import Document, dig
 from taintwise.inputs.formats.streams import documents_in
 from taintwise.inputs.snapshots import assumption_item, scheduling_facts
 from taintwise.model.errors import InputError
 from taintwise.model.findings import Assumption
+from taintwise.model.origins import OriginKind
 
 
 class Snapshot(Struct, frozen=True):
@@ -36,8 +38,12 @@ def snapshot(
         if facts and (namespace is None or dig(facts, "metadata", "namespace") in (None, namespace)):
             items.append(facts)
 
-    for source in discover(paths):
-        for document in documents_in(read_buffer(source.path), source.path):
+    for path in paths:
+        if Path(path).is_dir() or kind_marked_by(Path(path).name) is not OriginKind.FILE:
+            raise InputError(
+                "a snapshot is made from a cluster or from dumps of one; name the YAML or JSON files", path
+            )
+        for document in documents_in(read_buffer(path), path):
             take(document)
     if not paths:
         from taintwise.inputs.live import read_live

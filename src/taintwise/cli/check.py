@@ -31,7 +31,7 @@ class Command(TyperCommand):
 @taking_inputs
 def check(
     inputs: Inputs,
-    paths: Annotated[list[str] | None, Argument(metavar="[PATH]...", help="Files, folders, or -.")] = None,
+    paths: Annotated[list[str] | None, Argument(metavar="PATH", help="Files, folders, or -.")] = None,
     output: Annotated[Format, Option("--output", "-o")] = "text",
     output_file: OutputFile = None,
     fail_on: Annotated[

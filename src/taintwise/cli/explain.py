@@ -15,7 +15,7 @@ from taintwise.reports.explain_text import explain_text
 def explain(
     inputs: Inputs,
     target: Annotated[
-        list[str] | None, Argument(metavar="[KIND/NAME]", help="Such as pod/web-0, deploy/web or node/n1.")
+        list[str] | None, Argument(metavar="KIND/NAME", help="Such as pod/web-0, deploy/web or node/n1.")
     ] = None,
     pending: Annotated[bool, Option("--pending", help="Every Pending pod, grouped by cause.")] = False,
     output: Annotated[Literal["text", "json"], Option("--output", "-o")] = "text",

@@ -12,7 +12,7 @@ from taintwise.reports.fix_text import fix_patches, fix_text
 @taking_inputs
 def fix(
     inputs: Inputs,
-    paths: Annotated[list[str] | None, Argument(metavar="[PATH]...", help="Files, folders, or -.")] = None,
+    paths: Annotated[list[str] | None, Argument(metavar="PATH", help="Files, folders, or -.")] = None,
     write: Annotated[bool, Option("--write", help="Apply the diff to the files. A cluster is never changed.")] = False,
     allow_pool: Annotated[
         list[str] | None, Option(metavar="NAME", help="Let workloads that are kept out into this dedicated pool.")

@@ -43,7 +43,8 @@ def build_app(commands: tuple[str, ...]) -> typer.Typer:
     )
     for name in commands:
         module = import_module(f"taintwise.cli.{name}")
-        app.command(name, cls=getattr(module, "Command", None))(getattr(module, name))
+        command = getattr(module, name)
+        app.command(name, cls=getattr(module, "Command", None), short_help=command.__doc__.partition("\n")[0])(command)
     return app
 
 

@@ -8,7 +8,7 @@ from taintwise.reports.rule_reference import rules_json, rules_markdown, rules_t
 
 
 def rules(
-    rule: Annotated[str | None, Argument(metavar="[RULE]", help="Show this rule in full.")] = None,
+    rule: Annotated[str | None, Argument(metavar="RULE", help="Show this rule in full.")] = None,
     output: Annotated[Literal["text", "json", "markdown"], Option("--output", "-o")] = "text",
 ) -> None:
     """Show the rule reference."""

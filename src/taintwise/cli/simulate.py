@@ -15,7 +15,7 @@ from taintwise.reports.simulate_text import ranking_text, simulation_text
 def simulate(
     inputs: Inputs,
     event: Annotated[str, Argument(metavar="EVENT", help=f"One of {', '.join(EventKind)}.")],
-    nodes: Annotated[list[str] | None, Argument(metavar="[NODE]...", help="The nodes that it happens to.")] = None,
+    nodes: Annotated[list[str] | None, Argument(metavar="NODE", help="The nodes that it happens to.")] = None,
     selector: Annotated[str | None, Option("--selector", "-l", metavar="LABELS", help="Nodes by label.")] = None,
     pool: Annotated[str | None, Option(metavar="NAME", help="The nodes of this pool.")] = None,
     zone: Annotated[str | None, Option(metavar="NAME", help="The nodes in this zone.")] = None,

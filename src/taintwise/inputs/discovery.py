@@ -1,6 +1,6 @@
 """Turns the paths that a user gives into the sources to read: files, and folders that are read as a whole."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -41,16 +41,6 @@ def find_sources(paths: Sequence[str], exclude: Sequence[str], on_error: Callabl
     for folder in folders:
         scan.walk(Path(folder), Ignored.at(Path(folder), exclude))
     return list(scan.sources.values())
-
-
-def discover(paths: Iterable[str], exclude: Sequence[str] = ()) -> Iterator[Source]:
-    """Only the YAML and JSON files, for readers that render nothing."""
-
-    def refuse(error: InputError) -> None:
-        raise error
-
-    sources = find_sources(list(paths), exclude, refuse)
-    return (source for source in sources if source.kind is OriginKind.FILE and not source.is_plain_text)
 
 
 def kind_marked_by(name: str) -> OriginKind:

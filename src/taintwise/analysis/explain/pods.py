@@ -16,13 +16,7 @@ from taintwise.analysis.view import ClusterView
 from taintwise.model.findings import Assumption
 from taintwise.model.wording import listing, plural
 from taintwise.model.workloads import Pod, Workload
-from taintwise.scheduling.affinity_filter import is_misread_by_some_releases
 
-_MISREAD = Assumption(
-    "not-modelled",
-    "A namespaceSelector with only NotIn or DoesNotExist is read as documented. The scheduler of 1.34.3 has a fault "
-    "that makes it match every namespace.",
-)
 _STILL_PENDING = (
     "If it stays Pending, the cause is one that is not modelled, such as an unbound claim or a scheduler that is "
     "down: read its events."
@@ -61,8 +55,7 @@ def _assumptions(view: ClusterView, subjects: list[Subject]) -> tuple[Assumption
     """A pod's are those of its own spec, which may be older than its owner's template."""
     judged = {(each.workload, each.pod.template if each.pod else each.workload.template): None for each in subjects}
     workloads = [replace(workload, template=template) for workload, template in judged]
-    is_misread = any(is_misread_by_some_releases(template.shape) for _, template in judged)
-    return (*assumptions_about(view, workloads), *([_MISREAD] if is_misread else ()))
+    return tuple(assumptions_about(view, workloads))
 
 
 def _explain(view: ClusterView, subject: Subject, known: dict[Candidate, Explanation]) -> Explanation:
