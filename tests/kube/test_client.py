@@ -6,10 +6,10 @@ import pytest
 from controlplane import manifests as m
 from controlplane import wait_until
 from kube.support import CONFIG_MAPS, asynchronous, config_map, connect, name_of
-from taintwise.kube.discovery import find_resource, served_resources, served_versions, server_version
+from taintwise.kube.discovery import served_resources, served_versions
 from taintwise.kube.errors import ApiError, ConflictError, ForbiddenError, NotFoundError, NotLeaderError, NotServedError
 from taintwise.kube.listing import list_pages
-from taintwise.kube.resources import LEASES, NODES, PODS, Resource
+from taintwise.kube.resources import NODES, PODS, Resource
 from taintwise.kube.throttle import TokenBucket
 
 
@@ -80,12 +80,9 @@ def test_the_rate_limit_allows_a_burst_and_then_spaces_requests(qps, burst, time
 @asynchronous
 async def test_discovery_says_what_is_served(api_server):
     async with connect(api_server.kubeconfig()) as client:
-        assert (await server_version(client)).startswith("v{}.{}.".format(*api_server.version))
         assert (await served_versions(client))["apps"] == ["v1"]
         assert {NODES, PODS} <= set(await served_resources(client, "", "v1"))
         assert await served_resources(client, "karpenter.sh", "v1") == []
-        assert await find_resource(client, LEASES.group, "Lease") == LEASES
-        assert await find_resource(client, "karpenter.sh", "NodePool") is None
 
 
 @asynchronous

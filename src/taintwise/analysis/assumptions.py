@@ -4,14 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from taintwise.analysis.view import ClusterView
-from taintwise.model.findings import Assumption
+from taintwise.model.findings import NOT_MODELLED, UNKNOWN_VALUE, Assumption
 from taintwise.model.shapes import DEFAULT_SCHEDULER
 from taintwise.model.wording import listing, sentence
 from taintwise.model.workloads import ROLE_ANNOTATION, ObjectRef, Role, Workload
 from taintwise.scheduling.affinity_filter import is_misread_by_some_releases
 
-_NOT_MODELLED = "not-modelled"
-_UNKNOWN = "unknown-value"
 _MISREAD = (
     "A namespaceSelector with only NotIn or DoesNotExist is read as documented. The scheduler of 1.34.3 has a fault "
     "that makes it match every namespace."
@@ -32,14 +30,14 @@ def _doubts(view: ClusterView, workload: Workload) -> Iterator[tuple[str, str]]:
     shape = workload.template.shape
     role = workload.annotations.get(ROLE_ANNOTATION)
     if role is not None and role not in tuple(Role):
-        yield _UNKNOWN, f"{ROLE_ANNOTATION}: {role} is passed over, since a role is {listing(Role, 'or')}."
+        yield UNKNOWN_VALUE, f"{ROLE_ANNOTATION}: {role} is passed over, since a role is {listing(Role, 'or')}."
     if shape.runtime_class and shape.runtime_class not in view.cluster.runtime_classes:
-        yield _UNKNOWN, f"RuntimeClass {shape.runtime_class} is not in the input, so it is taken to add nothing."
+        yield UNKNOWN_VALUE, f"RuntimeClass {shape.runtime_class} is not in the input, so it is taken to add nothing."
     if shape.scheduler_name != DEFAULT_SCHEDULER:
-        yield _NOT_MODELLED, f"The scheduler {shape.scheduler_name} is taken to filter as the default one does."
+        yield NOT_MODELLED, f"The scheduler {shape.scheduler_name} is taken to filter as the default one does."
     if shape.has_resource_claims:
         yield (
-            _NOT_MODELLED,
+            NOT_MODELLED,
             "Dynamic resource allocation (DRA) is not modelled, so its claims are taken to fit anywhere.",
         )
     if view.has_nodes and workload.makes_pods:
@@ -50,16 +48,16 @@ def _placement_doubts(view: ClusterView, workload: Workload) -> Iterator[tuple[s
     template = view.admitted(workload)
     shape, volumes = template.shape, view.cluster.volumes
     if shape.priority_class or shape.priority:
-        yield _NOT_MODELLED, "Preemption is not modelled, so no pod is taken to make room by removing another."
+        yield NOT_MODELLED, "Preemption is not modelled, so no pod is taken to make room by removing another."
     if is_misread_by_some_releases(shape):
-        yield _NOT_MODELLED, _MISREAD
+        yield NOT_MODELLED, _MISREAD
     if shape.has_scheduling_gates:
-        yield _NOT_MODELLED, "Scheduling gates are taken to have been lifted."
+        yield NOT_MODELLED, "Scheduling gates are taken to have been lifted."
     claims = (volumes.get((template.namespace, claim)) for claim in template.claims)
     if shape.has_ephemeral_volumes or not all(volume and volume.name for volume in claims):
-        yield _NOT_MODELLED, "A claim that is not bound to a volume in the input is taken to be usable on any node."
+        yield NOT_MODELLED, "A claim that is not bound to a volume in the input is taken to be usable on any node."
     for pool in view.pools:
         verdict = view.verdict(template, pool)
         for cause in () if verdict.blockers else verdict.unknowns:
             if cause not in (pool.unknown_taints, pool.unknown_labels):  # the pool's reader has listed those
-                yield _UNKNOWN, sentence(cause)
+                yield UNKNOWN_VALUE, sentence(cause)

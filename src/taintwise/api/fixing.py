@@ -18,7 +18,7 @@ from taintwise.api.fixes.workspace import Workspace
 from taintwise.api.loading import PathName
 from taintwise.model.cluster import Inventory
 from taintwise.model.errors import InputError, did_you_mean
-from taintwise.model.findings import Assumption, Severity
+from taintwise.model.findings import NOT_MODELLED, Assumption, Severity
 from taintwise.model.wording import listing
 
 
@@ -87,7 +87,7 @@ def _assumptions(settings: list[Setting], scope: Scope, options: FixOptions, fix
         yield from assumptions_about(setting.view, to_fix(setting, scope))
         if has_narrowed and setting.view.cluster.nodes and not setting.view.cluster.pools:
             yield Assumption(
-                "not-modelled", "A pool that has no node just now is not in the input, so no fix allows for it."
+                NOT_MODELLED, "A pool that has no node just now is not in the input, so no fix allows for it."
             )
     if options.assume_no_other_taints:
         message = "The cluster is taken to have no taints but those in the input, the control plane's and boot taints."

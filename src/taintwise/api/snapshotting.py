@@ -40,9 +40,7 @@ def snapshot(
 
     for path in paths:
         if Path(path).is_dir() or kind_marked_by(Path(path).name) is not OriginKind.FILE:
-            raise InputError(
-                "a snapshot is made from a cluster or from dumps of one; name the YAML or JSON files", path
-            )
+            raise InputError("a snapshot is made from a cluster, or from dumps of one that you name", path)
         for document in documents_in(read_buffer(path), path):
             take(document)
     if not paths:

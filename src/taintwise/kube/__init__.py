@@ -8,7 +8,7 @@ kubeconfig   `load_target`: which server, and as whom
 client       `Client`: get, create, patch, update, delete, within the rate limit
 listing      `list_pages`
 watch        `Watcher`: list, then watch, for ever
-discovery    `server_version`, `served_versions`, `served_resources`, `find_resource`
+discovery    `served_versions`, `served_resources`
 eviction     `evict`
 election     `Election`: one leader, on a Lease
 resources    `Resource`; errors: `ApiError` and its kinds. Only these two modules are cheap to import.

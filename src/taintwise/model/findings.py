@@ -22,6 +22,10 @@ class Severity(StrEnum):
 _RANKS = {severity: rank for rank, severity in enumerate(Severity)}
 
 
+UNKNOWN_VALUE = "unknown-value"
+NOT_MODELLED = "not-modelled"
+
+
 class Assumption(Struct, frozen=True, order=True):
     kind: str  # unknown-value, not-modelled, not-rendered, hidden-kind, skipped-rules, ...
     message: str

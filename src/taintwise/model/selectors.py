@@ -84,6 +84,13 @@ class Selector:
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(requirement.accepts(labels.get(requirement.key)) for requirement in self.requirements)
 
+    def index_labels(self) -> list[tuple[str, str] | None]:
+        """Labels of which whatever matches must have one, for looking it up. None stands for any."""
+        for requirement in self.requirements:
+            if requirement.operator == "In":
+                return [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
+        return [None]
+
     def __and__(self, other: "Selector") -> "Selector":
         return Selector(self.requirements + other.requirements)
 

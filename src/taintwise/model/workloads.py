@@ -21,6 +21,11 @@ class ObjectRef(Struct, frozen=True, cache_hash=True, order=True):
     def __str__(self) -> str:
         return f"{self.kind}/{self.namespace}/{self.name}" if self.namespace else f"{self.kind}/{self.name}"
 
+    @property
+    def title(self) -> str:
+        """As a heading spells it: `Deployment shop/web`."""
+        return str(self).replace("/", " ", 1)
+
 
 class Role(StrEnum):
     AGENT = "agent"

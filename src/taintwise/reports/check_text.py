@@ -20,7 +20,7 @@ def check_text(result: CheckResult, style: Style = PLAIN) -> str:
 def _finding_lines(finding: Finding, style: Style) -> Iterator[str]:
     label = style.paint(f"{finding.severity}[{finding.rule}]", _LOOKS[finding.severity])
     clusters = f" in {listing(finding.clusters)}" if finding.clusters else ""
-    yield f"{label} {style.paint(object_title(finding) + clusters, 'bold')}"
+    yield f"{label} {style.paint(finding.object.title + clusters, 'bold')}"
     location = finding.location
     if location.file:
         line = f":{location.line}" if location.line else ""
@@ -33,10 +33,6 @@ def _finding_lines(finding: Finding, style: Style) -> Iterator[str]:
         yield style.wrap(f"Pods: {listing(pod.partition('/')[2] for pod in finding.pods)}", "   = ")
     if finding.hint:
         yield style.wrap(finding.hint, "   = ")
-
-
-def object_title(finding: Finding) -> str:
-    return str(finding.object).replace("/", " ", 1)
 
 
 def stale_notices(result: CheckResult) -> Iterator[str]:

@@ -17,9 +17,7 @@ def diff_text(result: DiffResult, style: Style = PLAIN) -> str:
 
 def title(comparison: Comparison) -> str:
     component = f" ({comparison.component})" if comparison.component else ""
-    return (
-        str(comparison.object).replace("/", " ", 1) + component + f" in {comparison.cluster}" * bool(comparison.cluster)
-    )
+    return comparison.object.title + component + f" in {comparison.cluster}" * bool(comparison.cluster)
 
 
 def _lines(comparison: Comparison, style: Style) -> Iterator[str]:

@@ -3,12 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from taintwise.analysis.explain.groups import clause
 from taintwise.analysis.explain.results import Explanation, Group, NodeExplanation, PendingPods, TaintAccount
 from taintwise.model.taints import PREFER_NO_SCHEDULE
 from taintwise.model.units import Duration
 from taintwise.model.wording import listing, named, plural, sentence
-from taintwise.model.workloads import ObjectRef
 from taintwise.reports.terminal import PLAIN, Style, assumption_lines
 
 _GROUP_LINES = 16
@@ -30,10 +28,6 @@ def explain_text(answer: Explanation | NodeExplanation | PendingPods, style: Sty
     return "\n\n".join(filter(None, map("\n".join, [*blocks, assumed]))) + "\n"
 
 
-def _title(ref: ObjectRef) -> str:
-    return str(ref).replace("/", " ", 1)
-
-
 def _explanation_blocks(explanation: Explanation, style: Style) -> list[Iterable[str]]:
     remedies = [style.wrap(text, f"  {number}. ") for number, text in enumerate(explanation.remedies, 1)]
     evictions = [style.wrap(f"{each.trigger}: {each.detail}", "  - ") for each in explanation.evictions]
@@ -49,7 +43,7 @@ def _explanation_blocks(explanation: Explanation, style: Style) -> list[Iterable
 def _heading(explanation: Explanation, style: Style) -> Iterator[str]:
     where = f" on node {explanation.node}" if explanation.node else ""
     verdict = style.paint(*_VERDICTS[explanation.schedulable])
-    yield f"{verdict} {style.paint(_title(explanation.object) + where, 'bold')}"
+    yield f"{verdict} {style.paint(explanation.object.title + where, 'bold')}"
     yield style.wrap(explanation.summary, "   = ")
     if explanation.scheduler_message:
         yield style.wrap(f"The scheduler says: {explanation.scheduler_message}", "   = ")
@@ -78,7 +72,7 @@ def _one_group(alike: list[Group], style: Style) -> Iterator[str]:
     mark = ("no ", "red") if first.blockers else ("?  ", "yellow") if first.unknowns else ("yes", "green")
     yield f"{style.paint(*mark)} {style.paint(f'{pools}: {members}' if nodes else f'{pools}: a new node', 'bold')}"
     for blocker in first.blockers:
-        yield style.wrap(f"{blocker.filter}: {clause(blocker)}", "      ")
+        yield style.wrap(f"{blocker.filter}: {blocker.clause}", "      ")
     for miss in first.near_misses:
         yield style.wrap(f"near miss: it {miss}", "      ")
     for unknown in first.unknowns:
@@ -113,14 +107,14 @@ def _cause_lines(alike: list[Explanation], style: Style) -> Iterator[str]:
     first = alike[0]
     count = style.paint(plural(len(alike), "pod"), _VERDICTS[first.schedulable][1])
     yield f"{count}: {style.paint(first.cause, 'bold')}"
-    yield style.wrap(listing(dict.fromkeys(_title(each.workload) for each in alike), most=3), "   = ")
+    yield style.wrap(listing(dict.fromkeys(each.workload.title for each in alike), most=3), "   = ")
     for text in (first.remedies or first.notes or (first.summary,))[:1]:
         yield style.wrap(text, "   = ")
     yield style.wrap(f"taintwise explain pod/{first.object.name} -n {first.object.namespace}", "   = ")
 
 
 def _node_heading(node: NodeExplanation, style: Style) -> Iterator[str]:
-    yield style.paint(_title(node.object), "bold")
+    yield style.paint(node.object.title, "bold")
     state = ("ready" if node.ready else "not ready") + (" and cordoned" if node.cordoned else "")
     taints = "" if node.taints else " It has no taints, so it holds nothing back."
     yield style.wrap(f"In pool {node.pool}, {state}, with {plural(node.pods, 'pod')}.{taints}", "   = ")
@@ -132,7 +126,7 @@ def _taint_lines(account: TaintAccount, style: Style) -> Iterator[str]:
     texts = [f"{sentence(account.meaning)} Set by {account.set_by}; removed by {account.removed_by}."]
     for names, noun, start in (
         (account.pending_pods, "Pending pod", "Holds back"),
-        ([_title(ref) for ref in account.workloads], "workload", "Keeps off"),
+        ([ref.title for ref in account.workloads], "workload", "Keeps off"),
         ([f"{pod} ({Duration(seconds)})" for pod, seconds in account.evicted], "pod", "Evicts"),
         (account.staying, "pod", "Leaves in place, but would not take back,"),
     ):

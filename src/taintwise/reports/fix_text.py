@@ -7,7 +7,6 @@ from textwrap import indent
 
 from taintwise.analysis.fixes.results import FileChange, Fix, FixResult, Form, Handover, Unfixed
 from taintwise.model.wording import listing, plural
-from taintwise.model.workloads import ObjectRef
 from taintwise.reports.fix_patch import unified
 from taintwise.reports.json_document import to_json
 from taintwise.reports.snapshot_list import to_yaml
@@ -38,13 +37,9 @@ def handover_lines(handover: Handover, kubectl_flags: Sequence[str] = ()) -> lis
     return [visible(line) for line in text.splitlines()]
 
 
-def _title(ref: ObjectRef) -> str:
-    return str(ref).replace("/", " ", 1)
-
-
 def _fix_lines(fix: Fix, style: Style, kubectl_flags: Sequence[str]) -> Iterator[str]:
     rules = ",".join(dict.fromkeys(finding.rule for finding in fix.clears))
-    yield f"{style.paint(f'fix[{rules}]' if rules else 'fix', 'green')} {style.paint(_title(fix.object), 'bold')}"
+    yield f"{style.paint(f'fix[{rules}]' if rules else 'fix', 'green')} {style.paint(fix.object.title, 'bold')}"
     if fix.file:
         yield f"  {style.paint('-->', 'blue')} {style.paint(fix.file)}"
     yield from (style.wrap(f"{step}.", "   = ") for step in dict.fromkeys(fix.steps))
@@ -57,7 +52,7 @@ def _unfixed_lines(alike: list[Unfixed], style: Style) -> Iterator[str]:
     first, location = alike[0], alike[0].finding.location
     label = f"not fixed[{','.join(each.finding.rule for each in alike)}]"
     look = "red" if first.finding.severity == "error" else "yellow"
-    yield f"{style.paint(label, look)} {style.paint(_title(first.finding.object), 'bold')} ({first.finding.severity})"
+    yield f"{style.paint(label, look)} {style.paint(first.finding.object.title, 'bold')} ({first.finding.severity})"
     if location.file:
         yield f"  {style.paint('-->', 'blue')} {style.paint(location.file + f':{location.line}' * bool(location.line))}"
     yield from (style.wrap(each.finding.message, "   = ") for each in alike)

@@ -15,7 +15,6 @@ from taintwise.analysis.simulation.results import (
 )
 from taintwise.model.units import Duration
 from taintwise.model.wording import listing, plural
-from taintwise.model.workloads import ObjectRef
 from taintwise.reports.terminal import PLAIN, Style, assumption_lines
 
 _FIRST_MOMENTS, _LAST_MOMENTS = 20, 4
@@ -69,10 +68,6 @@ def _timeline(moments: Sequence[Moment], style: Style) -> Iterator[str]:
         yield style.wrap(moment.event, f"  {Duration(moment.at)!s:>{width}}  ")
 
 
-def _name(ref: ObjectRef) -> str:
-    return str(ref).replace("/", " ", 1)
-
-
 def _loss(impact: Impact) -> str:
     count, longest = len(impact.pods), impact.down_for
     if impact.workload.kind in ("Pod", "DaemonSet") or impact.pods[0].is_assumed:
@@ -85,7 +80,7 @@ def _loss(impact: Impact) -> str:
 
 
 def _harm_lines(impact: Impact, style: Style) -> Iterator[str]:
-    yield f"{style.paint(impact.outcome, 'red')} {style.paint(_name(impact.workload), 'bold')}: {_loss(impact)}"
+    yield f"{style.paint(impact.outcome, 'red')} {style.paint(impact.workload.title, 'bold')}: {_loss(impact)}"
     yield style.wrap(impact.pods[0].reason, "   = ")
     if impact.workload.kind != "Pod" and not impact.pods[0].is_assumed:
         yield style.wrap(f"Pods: {listing(fate.pod.partition('/')[2] for fate in impact.pods)}", "   = ")
@@ -95,7 +90,7 @@ def _delay_lines(impacts: Sequence[Impact], style: Style) -> Iterator[str]:
     for position, impact in enumerate(impacts[:_MOST_DELAYED]):
         if position == 0:
             yield style.paint("Short of replicas until they have started again:", "bold")
-        yield style.wrap(f"{_name(impact.workload)}: {_loss(impact)} ({impact.outcome})", "  ")
+        yield style.wrap(f"{impact.workload.title}: {_loss(impact)} ({impact.outcome})", "  ")
     yield from (f"  {line}" for line in _more(len(impacts) - _MOST_DELAYED, "workload"))
 
 
@@ -125,7 +120,7 @@ def _node_lines(place: int, harm: NodeHarm, style: Style) -> Iterator[str]:
     yield f"{place}. {style.paint(harm.node, 'bold')}: {tally}"
     impacts = impacts_of(harm.harmed)
     for impact in impacts[:_MOST_FOR_A_NODE]:
-        yield f"   {style.paint(impact.outcome, 'red')} {style.paint(_name(impact.workload))}: {_loss(impact)}"
+        yield f"   {style.paint(impact.outcome, 'red')} {style.paint(impact.workload.title)}: {_loss(impact)}"
     yield from (f"   {line}" for line in _more(len(impacts) - _MOST_FOR_A_NODE, "workload"))
     if harm.outages:
-        yield style.wrap(f"Left for a time with no replica: {listing(map(_name, harm.outages))}", "   ")
+        yield style.wrap(f"Left for a time with no replica: {listing(ref.title for ref in harm.outages)}", "   ")

@@ -29,5 +29,10 @@ class Blocker(Struct, frozen=True, cache_hash=True):
     taint: Taint | None = None
     subject: str = ""  # the label key, resource, claim or topology key concerned
 
+    @property
+    def clause(self) -> str:
+        """The detail as a clause about the pod."""
+        return f"it {self.detail}" if self.filter is Filter.TAINTS else self.detail
+
 
 Refusal = tuple[Blocker, NodeSet]

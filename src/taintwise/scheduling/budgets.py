@@ -31,7 +31,7 @@ class Budgets:
         self._by_label: defaultdict[tuple[str, tuple[str, str] | None], list[Budget]] = defaultdict(list)
         self._covering: dict[Template, tuple[Budget, ...]] = {}
         for budget in budgets:
-            for label in _index_labels(budget):
+            for label in budget.selector.index_labels() if budget.selector else ():
                 self._by_label[budget.namespace, label].append(budget)
         self._healthy: Counter[Budget] = Counter()
         self._owners: defaultdict[Budget, dict[Workload, None]] = defaultdict(dict)
@@ -80,15 +80,6 @@ class Budgets:
         if budget not in self._statuses:
             self._statuses[budget] = _count(budget, self._healthy[budget], list(self._owners[budget]))
         return self._statuses[budget]
-
-
-def _index_labels(budget: Budget) -> list[tuple[str, str] | None]:
-    if budget.selector is None:
-        return []
-    for requirement in budget.selector.requirements:
-        if requirement.operator == "In":
-            return [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
-    return [None]
 
 
 def _members(workload: Workload) -> Iterator[tuple[Template, int]]:

@@ -11,14 +11,6 @@ POD_SLOTS = "pods"
 _Label = tuple[str, str]
 
 
-def _index_labels(selector: Selector) -> list[_Label | None]:
-    """Labels of which a matching pod must have one. None stands for any pod."""
-    for requirement in selector.requirements:
-        if requirement.operator == "In":
-            return [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
-    return [None]
-
-
 class Occupancy:
     """Nodes are given by position. `bind` and `unbind` cost the same in a cluster of any size."""
 
@@ -67,7 +59,7 @@ class Occupancy:
             change(self._by_label[label], template)
         for term in template.shape.anti_affinity:
             if term.selector is not None:
-                for wanted in _index_labels(term.selector):
+                for wanted in term.selector.index_labels():
                     change(self._repellers[wanted], (template, term))
 
     def free(self, position: int, resource: str) -> int | None:

@@ -47,7 +47,3 @@ def _distance(group: Group) -> tuple[bool, int, bool, bool, int]:
     is_elsewhere = any(blocker.filter in _NOT_ASKED_FOR for blocker in group.blockers)
     is_tainted = any(blocker.taint for blocker in group.blockers) and not group.near_misses
     return is_elsewhere, len(group.blockers), bool(group.unknowns), is_tainted, -len(group.nodes)
-
-
-def clause(blocker: Blocker) -> str:
-    return f"it {blocker.detail}" if blocker.filter is Filter.TAINTS else blocker.detail

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from taintwise.analysis.explain.candidates import Candidate, assess, pinned, selected_nodes, without
-from taintwise.analysis.explain.groups import clause, groups_of
+from taintwise.analysis.explain.groups import groups_of
 from taintwise.analysis.explain.growth import autoscaler_outlook, prospects
 from taintwise.analysis.explain.obstacles import is_listed_whole, obstacles
 from taintwise.analysis.explain.remedies import Remedies
@@ -94,7 +94,7 @@ def _cause(groups: list[Group]) -> str:
         return "a node would take it now" if groups[0].nodes else "it waits for a new node"
     # Without the amount, so that pods of different sizes have the same cause.
     return "; ".join(
-        f"too little room ({each.subject})" if each.filter is Filter.RESOURCES else clause(each)
+        f"too little room ({each.subject})" if each.filter is Filter.RESOURCES else each.clause
         for each in nearest.blockers
     )
 

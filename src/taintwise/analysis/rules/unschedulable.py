@@ -60,7 +60,7 @@ def _nearest_reasons(view: ClusterView, placement: Placement) -> _Reasons:
 
 
 def _nowhere(view: ClusterView, workload: Workload, reasons: _Reasons, severity: Severity) -> Flaw:
-    parts = [f"{_clause(blocker)} ({where(view, *places)})" for blocker, places in reasons.items()]
+    parts = [f"{blocker.clause} ({where(view, *places)})" for blocker, places in reasons.items()]
     if len(parts) > _MOST_REASONS:
         parts[_MOST_REASONS - 1 :] = [f"and {len(parts) - _MOST_REASONS + 1} more reasons"]
     opening = "No node or pool would take it" if view.cluster.is_complete else "No node or pool in the input takes it"
@@ -72,10 +72,6 @@ def _nowhere(view: ClusterView, workload: Workload, reasons: _Reasons, severity:
     pools = {name for _, names in reasons.values() for name in names}
     pools |= {name for name, members in view.nodes_by_pool.items() if members & nodes}
     return Flaw(severity, place, f"{message} It {miss}." if miss else message, hint, nodes, tuple(sorted(pools)))
-
-
-def _clause(blocker: Blocker) -> str:
-    return f"it {blocker.detail}" if blocker.filter is Filter.TAINTS else blocker.detail
 
 
 def _advice(view: ClusterView, workload: Workload, blockers: list[Blocker]) -> tuple[Place, str, str]:

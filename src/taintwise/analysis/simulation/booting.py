@@ -12,7 +12,7 @@ from taintwise.analysis.simulation.results import FOR_GOOD, Moment, Outcome, Pod
 from taintwise.analysis.simulation.stage import Stage
 from taintwise.analysis.simulation.targets import Target
 from taintwise.analysis.view import ClusterView, Site
-from taintwise.model.findings import Assumption
+from taintwise.model.findings import UNKNOWN_VALUE, Assumption
 from taintwise.model.taints import Taint
 from taintwise.model.wording import listing, sentence
 from taintwise.model.workloads import Workload
@@ -83,7 +83,7 @@ class Boot:
         return tuple(dict.fromkeys(registered))
 
     def _assume(self, message: str) -> None:
-        self.assumptions[Assumption("unknown-value", message)] = None
+        self.assumptions[Assumption(UNKNOWN_VALUE, message)] = None
 
     def _booting(self, site: Site, targets: Sequence[Target]) -> Booting:
         stuck = list(self._start.stuck[site])

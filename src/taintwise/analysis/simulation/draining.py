@@ -7,7 +7,8 @@ from taintwise.analysis.simulation.events import Event
 from taintwise.analysis.simulation.evicting import Evictions, Request
 from taintwise.analysis.simulation.growth import Growth
 from taintwise.analysis.simulation.results import Outcome
-from taintwise.analysis.simulation.world import NOT_MODELLED, World
+from taintwise.analysis.simulation.world import World
+from taintwise.model.findings import NOT_MODELLED
 from taintwise.model.workloads import Replacement
 from taintwise.scheduling.lifecycle import cordoned, uncordoned
 

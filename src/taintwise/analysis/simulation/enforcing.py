@@ -8,11 +8,12 @@ from taintwise.analysis.simulation.gating import Allowance, Gates
 from taintwise.analysis.simulation.replacing import Replacer
 from taintwise.analysis.simulation.replica import Replica
 from taintwise.analysis.simulation.results import Outcome
-from taintwise.analysis.simulation.world import NOT_MODELLED, World
+from taintwise.analysis.simulation.world import World
 from taintwise.decisions.descheduling import left_alone_because
 from taintwise.decisions.evictions import Violation, named_taints, violated_by
 from taintwise.decisions.node_record import is_ignored
 from taintwise.decisions.sparing import spared_because
+from taintwise.model.findings import NOT_MODELLED
 from taintwise.model.nodes import Node
 from taintwise.model.policy_nodes import Evict, Problem, Trigger
 from taintwise.scheduling import lifecycle

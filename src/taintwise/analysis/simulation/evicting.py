@@ -8,7 +8,8 @@ from msgspec import Struct
 from taintwise.analysis.simulation.replacing import Replacer
 from taintwise.analysis.simulation.replica import Replica
 from taintwise.analysis.simulation.results import Outcome
-from taintwise.analysis.simulation.world import NOT_MODELLED, UNKNOWN, World
+from taintwise.analysis.simulation.world import World
+from taintwise.model.findings import NOT_MODELLED, UNKNOWN_VALUE
 
 _RETRY = 5  # seconds, as kubectl waits after a refusal
 
@@ -75,7 +76,9 @@ class Evictions:
         )
         if world.stage.budgets.counts_on_unknown_scale(replica.template, replica.workload):
             kind = replica.workload.ref.kind
-            world.assume(UNKNOWN, f"A {kind} is taken to have a scale. Without one, its budget allows no eviction.")
+            world.assume(
+                UNKNOWN_VALUE, f"A {kind} is taken to have a scale. Without one, its budget allows no eviction."
+            )
         if request.refusal and not was_refused:
             world.clock.note("A disruption budget holds back {}.", replica.key)
         if was_refused and not request.refusal:

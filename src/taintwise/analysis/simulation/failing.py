@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from taintwise.analysis.simulation.world import NOT_MODELLED, World
+from taintwise.analysis.simulation.world import World
+from taintwise.model.findings import NOT_MODELLED
 from taintwise.model.units import Duration
 from taintwise.scheduling import lifecycle
 from taintwise.scheduling.budgets import is_healthy

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from taintwise.analysis.simulation.replica import Replica
 from taintwise.analysis.simulation.results import Outcome
 from taintwise.analysis.simulation.stage import Stage
-from taintwise.analysis.simulation.world import NOT_MODELLED, World
+from taintwise.analysis.simulation.world import World
 from taintwise.decisions.actions import Notes
 from taintwise.decisions.gate_guard import is_own, softened
 from taintwise.decisions.limits import Permit
+from taintwise.model.findings import NOT_MODELLED
 from taintwise.model.nodes import Node
 from taintwise.model.policy_nodes import Gate
 from taintwise.model.taints import NO_EXECUTE, Taint

@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from taintwise.analysis.simulation.targets import named_values, sure_labels
-from taintwise.analysis.simulation.world import UNKNOWN, World
+from taintwise.analysis.simulation.world import World
+from taintwise.model.findings import UNKNOWN_VALUE
 from taintwise.model.frozen import FrozenMap
 from taintwise.model.nodes import HOSTNAME_LABEL, ZONE_LABEL, Node
 from taintwise.model.pools import Autoscaler, LabelValues, Pool
@@ -77,7 +78,7 @@ class Growth:
                 return False
         verdict = self._view.verdict(template, pool)
         for cause in verdict.unknowns if verdict.answer is Answer.UNKNOWN else ():
-            self._world.assume(UNKNOWN, f"{sentence(cause)} The pool is taken to suit the pods that need it.")
+            self._world.assume(UNKNOWN_VALUE, f"{sentence(cause)} The pool is taken to suit the pods that need it.")
         return verdict.answer is not Answer.NO
 
     def _candidates(self, template: Template, is_new: bool) -> Iterator[Opening]:
@@ -139,8 +140,10 @@ class Growth:
         self.nodes |= world.scheduler.index.named(opening.node.name)
         if opening.is_new:
             world.clock.note("The autoscaler is asked for {}.", opening.node.name)
-            world.assume(UNKNOWN, "A pool that can grow is taken to get its node. The time that takes is not counted.")
+            world.assume(
+                UNKNOWN_VALUE, "A pool that can grow is taken to get its node. The time that takes is not counted."
+            )
         else:
-            world.assume(UNKNOWN, f"Pool {pool} is taken to have nodes that are not in the input.")
+            world.assume(UNKNOWN_VALUE, f"Pool {pool} is taken to have nodes that are not in the input.")
         if not opening.is_copy:
-            world.assume(UNKNOWN, f"The room on a node of pool {pool} is not known, and is taken to be enough.")
+            world.assume(UNKNOWN_VALUE, f"The room on a node of pool {pool} is not known, and is taken to be enough.")

@@ -11,7 +11,8 @@ from taintwise.analysis.simulation.failing import Failure
 from taintwise.analysis.simulation.replacing import Replacer
 from taintwise.analysis.simulation.replica import Replica
 from taintwise.analysis.simulation.results import Outcome
-from taintwise.analysis.simulation.world import NOT_MODELLED, World
+from taintwise.analysis.simulation.world import World
+from taintwise.model.findings import NOT_MODELLED
 from taintwise.model.workloads import Role
 from taintwise.scheduling.lifecycle import Zones
 

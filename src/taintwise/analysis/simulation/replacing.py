@@ -6,7 +6,8 @@ from taintwise.analysis.simulation.growth import Growth
 from taintwise.analysis.simulation.replica import Replica
 from taintwise.analysis.simulation.results import Outcome
 from taintwise.analysis.simulation.targets import ANY_NODE
-from taintwise.analysis.simulation.world import NOT_MODELLED, UNKNOWN, World
+from taintwise.analysis.simulation.world import World
+from taintwise.model.findings import NOT_MODELLED, UNKNOWN_VALUE
 from taintwise.model.nodes import Node
 from taintwise.model.shapes import Template
 from taintwise.model.taints import NO_EXECUTE
@@ -172,7 +173,7 @@ class Replacer:
             self._turn = (onwards & -onwards).bit_length()
             node = self._index.nodes[self._turn - 1]
         if node.allocatable is None:
-            self._world.assume(UNKNOWN, "A node that states no allocatable is taken to have room for any pod.")
+            self._world.assume(UNKNOWN_VALUE, "A node that states no allocatable is taken to have room for any pod.")
         return node.name
 
     def _emptiness(self, position: int) -> float:
@@ -228,7 +229,7 @@ class Replacer:
         declared = {pool.name for pool in view.cluster.pools}
         if any(nodes & suited and pool not in declared for pool, nodes in view.nodes_by_pool.items()):
             self._world.assume(
-                UNKNOWN,
+                UNKNOWN_VALUE,
                 "Nodes do not say whether their pool can grow. One that the input does not "
                 "declare is taken not to, so an autoscaler may yet help a pending pod.",
             )

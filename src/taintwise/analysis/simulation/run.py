@@ -14,10 +14,10 @@ from taintwise.analysis.simulation.results import NodeHarm, Outcome, PodFate, Ra
 from taintwise.analysis.simulation.stage import Stage
 from taintwise.analysis.simulation.tainting import named_on
 from taintwise.analysis.simulation.targets import ANY_NODE, Target, chosen_targets
-from taintwise.analysis.simulation.world import NOT_MODELLED, UNKNOWN, World
+from taintwise.analysis.simulation.world import World
 from taintwise.analysis.view import ClusterView
 from taintwise.model.errors import InputError, did_you_mean
-from taintwise.model.findings import Assumption
+from taintwise.model.findings import NOT_MODELLED, UNKNOWN_VALUE, Assumption
 from taintwise.model.wording import plural
 from taintwise.model.workloads import Workload
 
@@ -98,13 +98,13 @@ def _admit_stand_ins(world: World) -> None:
     for target in world.targets.values():
         if target is ANY_NODE:
             world.assume(
-                UNKNOWN,
+                UNKNOWN_VALUE,
                 "The input has no nodes. The event happens to one that suits every workload, among "
                 "others that are healthy and have room.",
             )
         elif target.pool:
             world.assume(
-                UNKNOWN,
+                UNKNOWN_VALUE,
                 f"Pool {target.pool.name} has no nodes in the input. The event happens to one of "
                 "its nodes, in a zone that is otherwise healthy.",
             )

@@ -5,7 +5,8 @@ from functools import partial
 from taintwise.analysis.simulation.replacing import Replacer
 from taintwise.analysis.simulation.replica import Replica
 from taintwise.analysis.simulation.results import Outcome
-from taintwise.analysis.simulation.world import NOT_MODELLED, World
+from taintwise.analysis.simulation.world import World
+from taintwise.model.findings import NOT_MODELLED
 from taintwise.model.nodes import Node
 from taintwise.model.taints import NO_EXECUTE, Taint
 from taintwise.model.wording import listing

@@ -22,8 +22,6 @@ from taintwise.scheduling.node_index import NodeSet
 from taintwise.scheduling.scheduler import Scheduler
 from taintwise.scheduling.timers import eviction_delay, next_deadline
 
-UNKNOWN, NOT_MODELLED = "unknown-value", "not-modelled"
-
 
 class World:
     """Use it inside the scheduler's `trial()`. Only the targets' pods are followed."""

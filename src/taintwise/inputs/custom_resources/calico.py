@@ -11,7 +11,7 @@ from taintwise.inputs.formats.documents import Document, dig
 from taintwise.inputs.objects.contents import Contents
 from taintwise.inputs.objects.entries import read_tolerations, toleration_faults
 from taintwise.inputs.objects.templates import Templates
-from taintwise.model.findings import Assumption
+from taintwise.model.findings import UNKNOWN_VALUE, Assumption
 from taintwise.model.frozen import FrozenMap
 from taintwise.model.origins import FieldPath, Location, Origin, OriginKind, dotted
 from taintwise.model.taints import Tolerations
@@ -112,7 +112,7 @@ def _defaults(component: _Component, shared: Tolerations, contents: Contents) ->
         "Typha is taken to tolerate every taint, as it does before release {}.{} of the Tigera operator. "
         "Add the operator's Deployment to the input to settle it."
     )
-    return defaults.everything, Assumption("unknown-value", message.format(*defaults.narrowed_in))
+    return defaults.everything, Assumption(UNKNOWN_VALUE, message.format(*defaults.narrowed_in))
 
 
 def _operator_version(contents: Contents) -> tuple[int, int] | None:

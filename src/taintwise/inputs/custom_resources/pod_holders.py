@@ -16,7 +16,7 @@ from taintwise.inputs.objects.stray_fields import stray_fields
 from taintwise.inputs.objects.templates import Templates
 from taintwise.inputs.objects.workloads import replacement_for
 from taintwise.inputs.unrendered import placeholder_in
-from taintwise.model.findings import Assumption
+from taintwise.model.findings import NOT_MODELLED, Assumption
 from taintwise.model.frozen import FrozenMap
 from taintwise.model.origins import FieldFault, FieldPath, dotted
 from taintwise.model.workloads import Workload
@@ -25,7 +25,7 @@ from taintwise.model.workloads import Workload
 _PLACEMENT_FIELDS = ("tolerations", "nodeSelector", "priorityClassName", "hostNetwork", "runtimeClassName")
 _STRUCTURAL_STEPS = frozenset({"spec", "template", "podTemplate", "pod", "affinity", "topology"})
 _PARTIAL = Assumption(
-    "not-modelled", "An operator joins these tolerations with other settings, so where the pods fit is not judged."
+    NOT_MODELLED, "An operator joins these tolerations with other settings, so where the pods fit is not judged."
 )
 _PLACEHOLDER = Assumption("not-rendered", "A pod template with placeholders in it is not checked.")
 

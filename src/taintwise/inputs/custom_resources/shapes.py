@@ -9,7 +9,7 @@ from taintwise.inputs.custom_resources.pod_holders import Found, checked, compon
 from taintwise.inputs.formats.documents import Document, dig
 from taintwise.inputs.objects.templates import Templates
 from taintwise.model.errors import InputError
-from taintwise.model.findings import Assumption
+from taintwise.model.findings import UNKNOWN_VALUE, Assumption
 from taintwise.model.frozen import EMPTY
 from taintwise.model.origins import FieldPath
 from taintwise.model.shapes import PodShape, Template
@@ -19,7 +19,7 @@ from taintwise.model.workloads import ObjectRef, Workload
 _DESCRIBING_GROUPS = ("kyverno.io", "gatekeeper.sh", "kustomize.config.k8s.io", "fluxcd.io", "taintwise.dev")
 _NOT_SEARCHED = frozenset({"metadata", "status", "patch", "patches", "values", "valuesObject"})
 _MAX_SEARCH_DEPTH = 12
-_UNREADABLE = Assumption("unknown-value", "What looks like a pod template is not a valid one, so it is not checked.")
+_UNREADABLE = Assumption(UNKNOWN_VALUE, "What looks like a pod template is not a valid one, so it is not checked.")
 
 
 def pods_by_shape(document: Document, templates: Templates) -> list[Found]:

@@ -10,10 +10,10 @@ from taintwise.inputs.formats.documents import dig
 from taintwise.inputs.formats.yaml_reader import read_yaml
 from taintwise.inputs.objects import wire
 from taintwise.inputs.objects.templates import read_shape
-from taintwise.inputs.pools.definitions import UNKNOWN_VALUE, Definition
+from taintwise.inputs.pools.definitions import Definition
 from taintwise.inputs.pools.fields import Field
 from taintwise.model.errors import InputError
-from taintwise.model.findings import Assumption
+from taintwise.model.findings import UNKNOWN_VALUE, Assumption
 from taintwise.model.frozen import FrozenMap
 from taintwise.model.origins import FieldPath, Location, Origin, OriginKind
 from taintwise.model.shapes import PodShape, Template

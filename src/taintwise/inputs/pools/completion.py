@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from taintwise.inputs.pools.addons import addon_workloads
-from taintwise.inputs.pools.definitions import UNKNOWN_VALUE, Definition, nearest_to
+from taintwise.inputs.pools.definitions import Definition, nearest_to
 from taintwise.model.cluster import Cluster
-from taintwise.model.findings import Assumption
+from taintwise.model.findings import UNKNOWN_VALUE, Assumption
 from taintwise.model.origins import Location
 from taintwise.model.policy import Policy
 from taintwise.model.pools import Autoscaler, Pool

@@ -8,8 +8,6 @@ from taintwise.inputs.pools.draft import Draft
 from taintwise.inputs.pools.fields import Field
 from taintwise.model.findings import Assumption
 
-UNKNOWN_VALUE = "unknown-value"
-
 
 @dataclass(eq=False)
 class Definition:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 
 from taintwise.inputs.pools import eks
-from taintwise.inputs.pools.definitions import UNKNOWN_VALUE, Definition
+from taintwise.inputs.pools.definitions import Definition
 from taintwise.inputs.pools.draft import Draft, stand_in
 from taintwise.inputs.pools.fields import Field, first_written
 from taintwise.inputs.pools.taint_lists import UPPER_CASE, misspelt_taints
 from taintwise.inputs.pools.terraform.aws import read_machines
 from taintwise.inputs.pools.terraform.links import label_of
-from taintwise.model.findings import Assumption
+from taintwise.model.findings import UNKNOWN_VALUE, Assumption
 from taintwise.model.workloads import ObjectRef
 
 _SCRIPTS = (

@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from taintwise.inputs.pools.definitions import UNKNOWN_VALUE, Definition
+from taintwise.inputs.pools.definitions import Definition
 from taintwise.inputs.pools.draft import Draft
 from taintwise.inputs.pools.fields import Field
 from taintwise.inputs.pools.terraform import aws, azure, digitalocean, eks_module, google, remote_modules
 from taintwise.inputs.pools.terraform.links import address_of, referred
 from taintwise.inputs.pools.terraform.sources import MODULE, NOT_RENDERED, REMARK
-from taintwise.model.findings import Assumption
+from taintwise.model.findings import UNKNOWN_VALUE, Assumption
 from taintwise.model.wording import listing
 
 _CLUSTERS = {
