@@ -105,7 +105,9 @@ class Actuator:
                 except ClusterError as error:
                     self._failed(error, pod=pod.key)
                     planner.moves.unanswered(move, time.time() + _UNTIL_SEEN)
-        planner.due_nodes[pod.node] = None
+        # One look after the node's last reply, since a look costs as much as all of the node's pods.
+        if all(other.is_asked for other in planner.moves.leaving(pod.node)):
+            planner.due_nodes[pod.node] = None
 
     def _note(self, move: Move, reply: Eviction) -> None:
         moves, outcome = self._planner.moves, reply.outcome

@@ -12,6 +12,7 @@ from taintwise.scheduling.node_filters import admission_refusals
 from taintwise.scheduling.occupancy import POD_SLOTS
 
 ALWAYS_EVICT = "descheduler.alpha.kubernetes.io/evict"
+_SOURCE = "kubernetes.io/config.source"
 
 
 def profile_taints(profile: Profile, node: Node) -> list[Taint]:
@@ -42,7 +43,7 @@ def left_alone_because(profile: Profile, pod: Pod, cluster: LiveCluster, now: fl
 
 
 def _protected_because(profile: Profile, pod: Pod, cluster: LiveCluster, now: float) -> str:
-    if pod.is_static:
+    if pod.is_static or pod.annotations.get(_SOURCE, "api") != "api":
         return "it is a static pod"
     if pod.owner is None:
         return "nothing would recreate it"

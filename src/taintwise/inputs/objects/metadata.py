@@ -21,6 +21,7 @@ _READ_ANNOTATIONS = (
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
     "karpenter.sh/do-not-",
     "descheduler.alpha.kubernetes.io/",
+    "kubernetes.io/config.source",
     "meta.helm.sh/release-name",
 )
 _READ_SUFFIXES = ("/first-time-ready", "/ready-since")  # nidhogg's, under a prefix that its user chooses
