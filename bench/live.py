@@ -1,9 +1,11 @@
 """Objects on a real API server. Nothing else runs there, so an evicted pod stays until `take_evicted` restores it."""
 
+import gc
 import queue
 import socket
 import threading
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from urllib.parse import urlencode
@@ -23,17 +25,18 @@ class LoadedCluster:
         self.plane = plane
         self.client = plane.client
         self.kubeconfig = plane.kubeconfig()
-        self.objects = list(objects)
+        self._objects = list(objects)
         self.truth = truth
-        self.pods = {key_of(each): each for each in self.objects if each["kind"] == "Pod"}
+        self.pods = {key_of(each): each for each in self._objects if each["kind"] == "Pod"}
 
     def load(self):
         self.client.discover()
-        names = {each["metadata"].get("namespace", "default") for each in self.objects} - {"default"}
+        names = {each["metadata"].get("namespace", "default") for each in self._objects} - {"default"}
         for name in names:
             self.client.apply(m.namespace(name))
-        self.client.create_all([each for each in self.objects if each["kind"] != "Pod"])
-        self.client.create_all(self.pods.values())
+        in_parallel(self.client.create, (each for each in self._objects if each["kind"] != "Pod"))
+        in_parallel(self.client.create, self.pods.values())
+        gc.freeze()  # a pause to collect these objects would be charged to whatever is being timed
 
     def take_evicted(self):
         """The pods that were evicted, or are gone. They are put back as they were."""
@@ -96,4 +99,4 @@ class Watch(threading.Thread):
 
 def in_parallel(work, items, workers=8):
     with ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(work, items))
+        deque(pool.map(work, items), maxlen=0)  # raises the first failure, and keeps no reply

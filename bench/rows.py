@@ -40,6 +40,7 @@ def under(work, unit, measured, limit):
 
 def expect(what, found, planted):
     """Two collections must have the same members."""
-    extra, missing = sorted(set(found) - set(planted)), sorted(set(planted) - set(found))
+    found, planted = set(found), set(planted)
+    extra, missing = sorted(found - planted), sorted(planted - found)
     if extra or missing:
         raise WrongAnswerError(f"{what}: {len(extra)} too many {extra[:5]}, and {len(missing)} missing {missing[:5]}")

@@ -4,7 +4,6 @@ Reviews leave on a fixed schedule and are timed from when they were due, so a st
 """
 
 import asyncio
-import gc
 import itertools
 import ssl
 import time
@@ -63,7 +62,6 @@ class _Load:
 
     async def send_during(self, work):
         """The latency of each review."""
-        gc.freeze()  # a pause to collect the benchmark's own objects would be charged to the webhook
         async with aiohttp.ClientSession(self._url, connector=aiohttp.TCPConnector(ssl=self._tls)) as session:
             ending, sent, due = asyncio.ensure_future(work), [], time.perf_counter()
             while not ending.done():
