@@ -33,6 +33,7 @@ CASES = {
     "zero replicas need no node": ([GPU, app(replicas=0)], {}),
     "no node has the label": ([PLAIN, app(nodeSelector={"pool": "gpu"})], ERROR),
     "no node is large enough": ([PLAIN, app(cpu="5")], ERROR),
+    "nor for an amount that the API server stores but no machine has": ([PLAIN, app(memory="1e200")], ERROR),
     "a full node is not a fault": ([PLAIN, running_on("plain", cpu="4"), app(cpu="4")], {}),
     "a node with no allocatable has unknown room": ([m.manifest("v1", "Node", "n"), app(cpu="500")], {}),
     "a resource that a node does not state is zero": (

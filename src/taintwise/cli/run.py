@@ -25,7 +25,7 @@ _NO_POLICY = f"there is no policy: give --policy FILE, or write {DEFAULT_POLICY_
 def run(
     policy: Policies = None,
     once: Annotated[bool, Option("--once", help="Make one pass, print its actions, and exit.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Write nothing at all.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Write nothing, but for --tls-self-issue.")] = False,
     cleanup: Annotated[bool, Option("--cleanup", help="Remove all our taints, cordons and records, and exit.")] = False,
     print_policy: Annotated[bool, Option("--print-policy", help="Show the policy as loaded, and exit.")] = False,
     files: Files = None,

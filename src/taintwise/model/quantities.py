@@ -2,12 +2,16 @@
 
 import math
 import re
+from decimal import Context, Decimal
 from fractions import Fraction
 from functools import lru_cache
 
 from taintwise.model.errors import InputError
 
-_QUANTITY = re.compile(r"([+-]?(?:[0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30}))(?:[eE]([+-]?[0-9]{1,2})|([A-Za-z]{0,2}))")
+_QUANTITY = re.compile(r"([+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++))(?:[eE]([+-]?[0-9]++)|([A-Za-z]{0,2}))")
+# The API server stores amounts of any size, such as 1e200. Past these bounds, all are alike to a scheduler.
+_SMALLEST, _LARGEST = Decimal("1e-30"), Decimal("1e30")
+_LENIENT = Context(prec=64, traps=[])
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY = {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50, "Ei": 2**60}
 
@@ -18,10 +22,15 @@ def parse_quantity(text: str) -> Fraction:
     if parts is not None:
         number, exponent, suffix = parts.groups()
         if suffix in _BINARY:
-            return Fraction(number) * _BINARY[suffix]
+            return _bounded(number) * _BINARY[suffix]
         if exponent or suffix in _DECIMAL:
-            return Fraction(number) * Fraction(10) ** (int(exponent) if exponent else _DECIMAL[suffix])
+            return _bounded(f"{number}e{exponent or _DECIMAL[suffix]}")
     raise InputError(f"{text!r} is not a quantity, such as 250m, 2 or 512Mi")
+
+
+def _bounded(text: str) -> Fraction:
+    number = _LENIENT.create_decimal(text)
+    return Fraction(number and min(max(number.copy_abs(), _SMALLEST), _LARGEST).copy_sign(number))
 
 
 def whole_amount(resource: str, quantity: Fraction) -> int:

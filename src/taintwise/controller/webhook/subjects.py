@@ -4,22 +4,17 @@ Whoever writes an object also writes its owner references and annotations. Only 
 the API server, so that decides how much of the rest is believed.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from enum import Enum, auto
-from typing import TypeVar
 
 from msgspec.structs import replace
 
 from taintwise.controller.webhook.review import Request, User
-from taintwise.inputs.formats.documents import Document
 from taintwise.inputs.objects.owners import guess_parent
 from taintwise.inputs.objects.pods import read_pod
-from taintwise.inputs.objects.resources import BadQuantityError
 from taintwise.inputs.objects.templates import Templates
 from taintwise.inputs.objects.workloads import OWNER_KINDS, read_workload, replacement_for
 from taintwise.model.workloads import ObjectRef, Pod, Replacement, Workload
-
-T = TypeVar("T")
 
 POD = ("", "Pod")
 _ACCOUNT = "system:serviceaccount:"
@@ -55,7 +50,7 @@ class Requester(Enum):
 
 
 def pod_in(request: Request, *, old: bool = False) -> Pod:
-    return _read(read_pod, request.document(old=old))
+    return read_pod(request.document(old=old), Templates())
 
 
 def claimed_workload(pod: Pod, owners: Mapping[ObjectRef, Workload]) -> Workload:
@@ -93,27 +88,7 @@ def _may_name(requester: Requester, owner: ObjectRef) -> bool:
 
 def declared_workload(request: Request, requester: Requester, *, old: bool = False) -> Workload:
     """For one of OWNER_KINDS. A Deployment's ReplicaSet and a CronJob's Job go by their owner's name."""
-    declared = _read(read_workload, request.document(old=old))
+    declared = read_workload(request.document(old=old), Templates())
     if declared.owner and requester.is_built_in:
         return replace(declared.workload, ref=declared.owner)
     return declared.workload
-
-
-def _read(reader: Callable[[Document, Templates], T], document: Document) -> T:
-    """The API server takes amounts too large for the model, such as 1e200, and an error here would fail open."""
-    try:
-        return reader(document, Templates())
-    except BadQuantityError:
-        data = document.data
-        return reader(Document.of_data(data | {"spec": _with_unit_amounts(data["spec"])}), Templates())
-
-
-def _with_unit_amounts(data: object, key: str = "") -> object:
-    """With no nodes to fit, a review needs only the names of the resources."""
-    if isinstance(data, list):
-        return [_with_unit_amounts(each) for each in data]
-    if not isinstance(data, dict):
-        return data
-    if key in ("requests", "limits", "overhead"):
-        return dict.fromkeys(data, "1")
-    return {name: _with_unit_amounts(value, name) for name, value in data.items()}
