@@ -69,25 +69,25 @@ class Occupancy:
 
     def short_of(self, resource: str, amount: int) -> NodeSet:
         """The nodes that have less than this left."""
-        self._refresh()
+        if self._changed:
+            self._refresh()
         if (resource, amount) not in self._short:
-            self._short[resource, amount] = self._short_among(self._index.nodes, resource, amount)
+            short = (at for at in self._index.nodes if (free := self.free(at, resource)) is not None and free < amount)
+            self._short[resource, amount] = sum(1 << position for position in short)
         return self._short[resource, amount] & self._index.all
 
-    def _short_among(self, candidates: Iterable[int], resource: str, amount: int) -> NodeSet:
-        return sum(1 << at for at in candidates if (free := self.free(at, resource)) is not None and free < amount)
-
     def _refresh(self) -> None:
-        if not self._changed:
-            return
-        changed = [position for position in self._changed if position in self._index.nodes]
-        self._changed.clear()
+        changed, self._changed = self._changed, set()
         # Past this, patching every remembered answer costs more than working out the next few again.
         if len(changed) * len(self._short) > len(self._index.nodes):
             self._short.clear()
-        untouched = ~sum(1 << position for position in changed) if self._short else 0
-        for (resource, amount), nodes in self._short.items():
-            self._short[resource, amount] = nodes & untouched | self._short_among(changed, resource, amount)
+        for position in changed:
+            if node := self._index.nodes.get(position):
+                bit, allocatable, used = 1 << position, node.allocatable, self._used[position]
+                for (resource, amount), nodes in self._short.items():
+                    is_short = allocatable is not None and allocatable.get(resource, 0) - used[resource] < amount
+                    if is_short != bool(nodes & bit):
+                        self._short[resource, amount] = nodes ^ bit
 
     def holding(self, port: HostPort) -> NodeSet:
         """The nodes where a pod has this host port."""
@@ -109,6 +109,8 @@ class Occupancy:
 
     def possible_repellers(self, template: Template) -> set[tuple[Template, PodTerm]]:
         """Placed pods' anti-affinity terms that may match this pod."""
+        if not self._repellers:
+            return set()
         labels: tuple[_Label | None, ...] = (None, *template.labels.items())
         return {entry for label in labels for entry in self._repellers.get(label, ())}
 

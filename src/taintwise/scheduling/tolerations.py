@@ -40,7 +40,12 @@ def tolerates(tolerations: Tolerations, taint: Taint) -> bool:
 
 def untolerated(tolerations: Tolerations, taints: Iterable[Taint]) -> list[Taint]:
     """The taints for which the scheduler would refuse the pod."""
-    return [taint for taint in taints if taint.is_hard and first_match(tolerations, taint) is None]
+    return list(_untolerated(tolerations, tuple(taints)))
+
+
+@lru_cache(maxsize=1024)
+def _untolerated(tolerations: Tolerations, taints: tuple[Taint, ...]) -> tuple[Taint, ...]:
+    return tuple(taint for taint in taints if taint.is_hard and first_match(tolerations, taint) is None)
 
 
 def _probes(toleration: Toleration, key: str, value: str, effect: str) -> list[Taint]:
