@@ -19,7 +19,7 @@ demo: $(VENV)/.installed
 	done
 
 test: $(VENV)/.installed-dev
-	"$(BIN)/pytest" -n $(WORKERS)
+	"$(BIN)/pytest" -n $(WORKERS) --dist loadfile
 
 conformance: $(VENV)/.installed-dev
 	"$(BIN)/pytest" -n $(WORKERS) -m conformance

@@ -21,7 +21,7 @@ AGENT = m.daemonset("agent", tolerations=[m.toleration()])
 def _plane():
     own_names = ["--use-service-account-credentials"]
     options = {"scheduler": True, "controller_manager": True, "kubelet": True}
-    with ControlPlane(**options, grace=600, controller_manager_flags=own_names) as plane:
+    with ControlPlane(**options, controller_manager_flags=own_names) as plane:
         yield plane
 
 

@@ -2,7 +2,8 @@
 
     from controlplane import manifests as m, wait_until
 
-    def test_a_pod_leaves_a_dead_node(cluster):
+    def test_a_pod_leaves_a_dead_node(private_plane):
+        cluster = private_plane(scheduler=True, controller_manager=True, kubelet=True, grace=10)
         cluster.add_nodes(m.node("a"), m.node("b"))
         cluster.client.create(m.pod("web", node="a", tolerations=[m.toleration(m.UNREACHABLE, seconds=0)]))
         cluster.kubelet.go_silent("a")
@@ -23,9 +24,10 @@ manifests           builders of plain dicts; they need no cluster
 tool("helm")        the path of a program; also kustomize, kubectl and actionlint
 wait_until(probe)   polls until `probe()` is true, and returns its value; `stays(probe, seconds)` is the opposite
 
-It differs from a default cluster in these ways: a silent node is unreachable after `grace` (6 s), NoExecute taints
-land on ten nodes a second, and pods need no ServiceAccount. Without a controller manager, new nodes get no not-ready
-taint. The zone rules are real, so keep most nodes healthy if a failed one is to get NoExecute.
+It differs from a default cluster in these ways: a silent node is unreachable only after `grace` (600 s), so that a
+busy machine loses none by accident. NoExecute taints land on ten nodes a second, and pods need no ServiceAccount.
+Without a controller manager, new nodes get no not-ready taint. The zone rules are real, so keep most nodes healthy if
+a failed one is to get NoExecute.
 
 Outside pytest: `with ControlPlane(scheduler=True) as plane: ...`. KUBERNETES_VERSION picks the minor release.
 """

@@ -33,7 +33,7 @@ class ControlPlane:
         scheduler=False,
         controller_manager=False,
         kubelet=False,
-        grace=6,
+        grace=600,
         admission=(),
         api_server_flags=(),
         scheduler_flags=(),

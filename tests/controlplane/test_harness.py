@@ -29,7 +29,8 @@ def test_every_kind_of_workload_runs_and_a_reset_leaves_nothing(cluster):
     assert client.find("Namespace", "shop") is None
 
 
-def test_a_silent_node_turns_unreachable_and_finishes_its_pods_once_it_is_back(cluster):
+def test_a_silent_node_turns_unreachable_and_finishes_its_pods_once_it_is_back(private_plane):
+    cluster = private_plane(scheduler=True, controller_manager=True, kubelet=True, grace=10)
     cluster.add_nodes("a", "b")
     cluster.client.create(m.pod("web", node="a", tolerations=[m.toleration(m.UNREACHABLE, seconds=0)]))
     wait_until(lambda: ready_pods(cluster))

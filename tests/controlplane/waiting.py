@@ -7,11 +7,14 @@ import time
 def wait_until(probe, timeout=60.0, what="", interval=0.1):
     """Return the first true value of `probe()`, or fail after `timeout` seconds."""
     deadline = time.monotonic() + timeout
-    while not (value := probe()):
-        if time.monotonic() > deadline:
+    while True:
+        started = time.monotonic()
+        if value := probe():
+            return value
+        if started > deadline:
             raise AssertionError(f"still {value!r} after {timeout:g} s: {what or _describe(probe)}")
-        time.sleep(interval)
-    return value
+        # A costly probe waits longer, or it would starve the programs that it is waiting for.
+        time.sleep(max(interval, min(2 * (time.monotonic() - started), 2)))
 
 
 def stays(probe, seconds=2.0, what="", interval=0.1):

@@ -41,7 +41,8 @@ def kubectl(kubeconfig, *arguments):
     subprocess.run([tool("kubectl"), f"--kubeconfig={kubeconfig}", *arguments], check=True, capture_output=True)
 
 
-def test_a_fixed_deployment_leaves_a_drained_node_and_a_dead_one_and_still_boots(cluster, tmp_path):
+def test_a_fixed_deployment_leaves_a_drained_node_and_a_dead_one_and_still_boots(private_plane, tmp_path):
+    cluster = private_plane(scheduler=True, controller_manager=True, kubelet=True, grace=10)
     nodes = [m.node(name, taints=[m.taint("team", "infra")]) for name in ("drained", "dying", "spare-1", "spare-2")]
     cluster.add_nodes(*nodes)
     for node in ("drained", "dying"):
