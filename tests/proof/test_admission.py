@@ -152,6 +152,9 @@ def test_the_daemon_set_controller_makes_the_predicted_pods(cluster, tmp_path, c
     cluster.client.create_all(others)
     cluster.add_nodes(m.node("n1", labels={"r": "1"}))
     daemons = [m.daemonset(f"d{at}", **for_release(cluster, spec(dice, conflicts=False))) for at in range(count)]
+    # Every timed copy of an entry loses its seconds, even beside one that has none.
+    twice = [m.toleration(m.NOT_READY, seconds=5), m.toleration(m.NOT_READY, effect="NoExecute")]
+    daemons[0] = m.daemonset("d0", tolerations=twice)
     cluster.client.create_all(daemons)
 
     def pods():

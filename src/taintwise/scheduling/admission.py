@@ -80,10 +80,8 @@ def _suppresses(tolerations: Iterable[Toleration], default: Toleration) -> bool:
 def _add_or_update(tolerations: list[Toleration], additions: Iterable[Toleration]) -> list[Toleration]:
     for addition in additions:
         same = [replace(entry, seconds=None) == addition for entry in tolerations]
-        if not any(same):
-            tolerations = [*tolerations, addition]
-        elif addition not in tolerations:
-            tolerations = [addition if is_same else entry for entry, is_same in zip(tolerations, same, strict=True)]
+        updated = [addition if is_same else entry for entry, is_same in zip(tolerations, same, strict=True)]
+        tolerations = updated if any(same) else [*tolerations, addition]
     return tolerations
 
 
