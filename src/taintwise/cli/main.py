@@ -67,3 +67,5 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # else the flush at exit complains
         sys.exit(_PIPE_CLOSED)
+    finally:
+        gc.freeze()  # else the interpreter searches every object for cycles on its way out
