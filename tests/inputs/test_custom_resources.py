@@ -114,7 +114,9 @@ def installation(**spec):
 
 
 def operator(version):
-    return m.deployment("tigera-operator", containers=[{"name": "a", "image": f"registry.example/tigera/operator:{version}"}])
+    return m.deployment(
+        "tigera-operator", containers=[{"name": "a", "image": f"registry.example/tigera/operator:{version}"}]
+    )
 
 
 def failover(result):
