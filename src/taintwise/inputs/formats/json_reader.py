@@ -15,9 +15,11 @@ Buffer = bytes | mmap.mmap
 _SKIP_VALUE = msgspec.json.Decoder(msgspec.Raw)
 _TOKEN = re.compile(rb"[^ \t\r\n]|\Z")
 _NEXT_OBJECT = re.compile(rb",[ \t\r\n]*(?=\{)")
+_PLAIN_KEY = re.compile(rb'[ \t\r\n]*"(\w{1,64})":')
 _BYTE_OFFSET = re.compile(r" \(byte ([0-9]+)\)")
 _NOT_A_KEY = {b"}": "a comma comes before the closing brace", b"/": "comments are not allowed"}
 _RELEASE_EVERY = 2**24
+_READ_AHEAD_AFTER = 2**23  # bytes of one array
 _EXCERPT_BYTES = 160
 
 
@@ -53,16 +55,19 @@ class JsonCursor:
         start, self.position = self.position, self._end_of_value()
         if self.position - start > MAX_OBJECT_BYTES:
             raise self._error(f"one value is larger than {MAX_OBJECT_BYTES // 2**20} MiB", start)
-        text = self._buffer[start : self.position]
+        text = self.since(start)
         if self._counted == start:
             self._counted = self.position
             if b"\n" in text:  # looking is many times quicker than counting
                 self._line += text.count(b"\n")
-        if start - self._released > _RELEASE_EVERY and isinstance(self._buffer, mmap.mmap):
-            self._released = start - start % mmap.PAGESIZE
-            if hasattr(mmap, "MADV_DONTNEED"):
-                self._buffer.madvise(mmap.MADV_DONTNEED, 0, self._released)
+        if start - self._released > _RELEASE_EVERY:
+            self._release(start)
         return text
+
+    def _release(self, end: int) -> None:
+        self._released = end - end % mmap.PAGESIZE
+        if isinstance(self._buffer, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            self._buffer.madvise(mmap.MADV_DONTNEED, 0, self._released)
 
     def skip(self, text: bytes) -> bool:
         is_next = self._buffer[self.position : self.position + len(text)] == text
@@ -75,15 +80,21 @@ class JsonCursor:
     def members(self) -> Iterator[str]:
         """Enter an object and stop before each value, which the caller must take or enter."""
         for _ in self._entries(b"}"):
-            if self.peek() != b'"':
-                cause = _NOT_A_KEY.get(self.peek(), "expected a key in double quotes")
-                raise self._error(f"not JSON: {cause}", self.position)
-            try:
-                key = msgspec.json.decode(self.take(), type=str)
-            except (msgspec.DecodeError, UnicodeError):
-                raise self._error("not JSON: a key is not valid UTF-8", self.position) from None
-            self._expect(b":")
-            yield key
+            yield self._take_key()
+
+    def _take_key(self) -> str:
+        if plain := _PLAIN_KEY.match(self._buffer, self.position):
+            self.position = plain.end()
+            return plain[1].decode()
+        if self.peek() != b'"':
+            cause = _NOT_A_KEY.get(self.peek(), "expected a key in double quotes")
+            raise self._error(f"not JSON: {cause}", self.position)
+        try:
+            key = msgspec.json.decode(self.take(), type=str)
+        except (msgspec.DecodeError, UnicodeError):
+            raise self._error("not JSON: a key is not valid UTF-8", self.position) from None
+        self._expect(b":")
+        return key
 
     def elements(self) -> Iterator[int]:
         """Enter an array and stop before each element, which the caller must take or enter."""
@@ -91,12 +102,34 @@ class JsonCursor:
 
     def texts(self) -> Iterator[tuple[int, bytes]]:
         """Take an array, as the line and the text of each element."""
+        start = self.position
         for _ in self.elements():
             yield self.line(), self._take_here()
-            while self._counted == self.position and (gap := _NEXT_OBJECT.match(self._buffer, self.position)):
-                self._line += gap[0].count(b"\n")
-                self._counted = self.position = gap.end()
-                yield self._line, self._take_here()
+            for line, text in self._following_objects():
+                yield line, text
+                if self.position - start > _READ_AHEAD_AFTER:
+                    yield from self._found_ahead()
+                    start = self.position
+
+    def _following_objects(self) -> Iterator[tuple[int, bytes]]:
+        while self._counted == self.position and (gap := _NEXT_OBJECT.match(self._buffer, self.position)):
+            self._line += gap[0].count(b"\n")
+            self._counted = self.position = gap.end()
+            yield self._line, self._take_here()
+
+    def _found_ahead(self) -> Iterator[tuple[int, bytes]]:
+        """As `_following_objects`, while another process finds where each ends."""
+        from taintwise.inputs.formats.read_ahead import read_ahead
+
+        spans = (
+            (line, self.position - len(text), self.position, self._line) for line, text in self._following_objects()
+        )
+        for line, start, end, last_line in read_ahead(spans):
+            self._counted = self.position = end
+            self._line = last_line
+            if start - self._released > _RELEASE_EVERY:
+                self._release(start)
+            yield line, self._buffer[start:end]
 
     def _entries(self, closer: bytes) -> Iterator[int]:
         self.peek()
