@@ -33,26 +33,37 @@ def rows(setting):
     certificate, key = cluster.plane.ca.issue("webhook")
     flags = ["--webhook-host=127.0.0.1", f"--webhook-port={port}"]
     flags += [f"--tls-cert-file={certificate}", f"--tls-private-key-file={key}"]
-    load = _Load(cluster, port)
     with Controller(setting.folder, cluster, *flags, **_POLICY) as controller:
-        asyncio.run(load.send_during(asyncio.sleep(2)))
-        steady = asyncio.run(load.send_during(asyncio.sleep(_STEADY_SECONDS * setting.scale)))
-        # A restarted API server has forgotten the versions that the watches would resume from.
-        with controller.frozen():
-            cluster.plane.api_server.restart()
-            cluster.client.close()
-        wait_until(lambda: not controller.is_in_sync())
-        listing = asyncio.run(load.send_during(asyncio.to_thread(wait_until, controller.is_in_sync, 300)))
+        steady, listing = asyncio.run(_latencies(setting, controller, port))
         if not any("pods" in line and "too old" in line for line in controller.log().splitlines()):
             raise WrongAnswerError("the controller did not list the pods again")
     yield under(f"webhook, {_RATE} reviews a second: p99 of {len(steady)}", "ms", 1000 * p99(steady), 20)
     yield under(f"the same while it lists again: p99 of {len(listing)}", "ms", 1000 * p99(listing), 250)
 
 
+async def _latencies(setting, controller, port):
+    # One session throughout, since an API server keeps its connections to a webhook.
+    connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=setting.live.plane.ca.file))
+    async with aiohttp.ClientSession(f"https://127.0.0.1:{port}", connector=connector) as session:
+        load = _Load(setting.live, session)
+        await load.send_during(asyncio.sleep(2))
+        steady = await load.send_during(asyncio.sleep(_STEADY_SECONDS * setting.scale))
+        await asyncio.to_thread(_outdate_watches, setting.live, controller)
+        return steady, await load.send_during(asyncio.to_thread(wait_until, controller.is_in_sync, 300))
+
+
+def _outdate_watches(cluster, controller):
+    """A restarted API server cannot resume a watch from before its last write."""
+    with controller.frozen():
+        cluster.client.create(m.manifest("v1", "ConfigMap", f"write-{time.time_ns()}"))
+        cluster.plane.api_server.restart()
+        cluster.client.close()
+    wait_until(lambda: not controller.is_in_sync())
+
+
 class _Load:
-    def __init__(self, cluster, port):
-        self._url = f"https://127.0.0.1:{port}"
-        self._tls = ssl.create_default_context(cafile=cluster.plane.ca.file)
+    def __init__(self, cluster, session):
+        self._session = session
         reviews = []
         for pod in list(cluster.pods.values())[::13]:
             body, is_blanket = _review(pod), key_of(pod) in cluster.truth.blanket_pods
@@ -62,17 +73,16 @@ class _Load:
 
     async def send_during(self, work):
         """The latency of each review."""
-        async with aiohttp.ClientSession(self._url, connector=aiohttp.TCPConnector(ssl=self._tls)) as session:
-            ending, sent, due = asyncio.ensure_future(work), [], time.perf_counter()
-            while not ending.done():
-                sent.append(asyncio.create_task(self._send(session, due, *next(self._reviews))))
-                due += 1 / _RATE
-                await asyncio.sleep(due - time.perf_counter())
-            await ending
-            return await asyncio.gather(*sent)
+        ending, sent, due = asyncio.ensure_future(work), [], time.perf_counter()
+        while not ending.done():
+            sent.append(asyncio.create_task(self._send(due, *next(self._reviews))))
+            due += 1 / _RATE
+            await asyncio.sleep(due - time.perf_counter())
+        await ending
+        return await asyncio.gather(*sent)
 
-    async def _send(self, session, due, path, body, planted):
-        async with session.post(path, data=body, raise_for_status=True) as response:
+    async def _send(self, due, path, body, planted):
+        async with self._session.post(path, data=body, raise_for_status=True) as response:
             answer = msgspec.json.decode(await response.read())["response"]
         latency = time.perf_counter() - due
         expect(f"allowed and patched by {path}", [(answer["allowed"], "patch" in answer)], [planted])

@@ -18,7 +18,7 @@ from taintwise.kube.transport import Request
 from taintwise.model.errors import ClusterError
 
 # Objects handed over between two turns of the event loop, which a webhook shares.
-BATCH = 50
+BATCH = 10
 FIRST_BACKOFF = 0.2
 MAX_BACKOFF = 10.0
 # A resumed watch opens with success, and only then tells what was missed, or that its version is too old.
