@@ -7,6 +7,7 @@ import pty
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -66,10 +67,14 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
 def test_ctrl_c_ends_quietly(tmp_path):
     os.mkfifo(tmp_path / "slow.yaml")
     command = [*TAINTWISE, "check", tmp_path / "slow.yaml"]
-    # Opening the pipe returns once the command has opened its end, and so is waiting for input.
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as process, (tmp_path / "slow.yaml").open("w"):
+    # Tests that run as a background job inherit an ignored SIGINT, and would pass that on.
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with (
+        subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=as_in_a_terminal) as process,
+        (tmp_path / "slow.yaml").open("w"),  # returns once the command has opened its end, and so waits for input
+    ):
         process.send_signal(signal.SIGINT)
-        assert (process.stderr.read().strip(), process.wait()) == (b"", 130)
+        assert (process.communicate(timeout=60)[1].strip(), process.returncode) == (b"", 130)
 
 
 def test_checking_a_file_loads_no_heavy_library(repository):
