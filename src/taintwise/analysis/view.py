@@ -9,6 +9,7 @@ from taintwise.catalog.providers import is_virtual_node
 from taintwise.decisions.pod_creation import PodCreation
 from taintwise.decisions.taint_classes import TaintClasses
 from taintwise.model.cluster import Cluster
+from taintwise.model.nodes import Node
 from taintwise.model.pools import Autoscaler, Pool
 from taintwise.model.shapes import Template
 from taintwise.model.taints import Taint
@@ -91,6 +92,14 @@ class ClusterView:
             startup = self.classes.startup(dict.fromkeys(pool.taints + pool.startup_taints))
             sites.append(Site(pool.name, self.classes.lasting(pool.taints), startup, pool.runs_daemons, pool=pool))
         return sites
+
+    @cached_property
+    def lasting_taints(self) -> tuple[Taint, ...]:
+        return tuple(dict.fromkeys(taint for site in self.sites for taint in site.lasting))
+
+    @cached_property
+    def tainted_nodes(self) -> dict[str, Node]:
+        return {node.name: node for node in self.cluster.nodes if node.taints}
 
     def role(self, workload: Workload) -> Role:
         return self.creation.role(workload).role

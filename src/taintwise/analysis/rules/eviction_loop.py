@@ -38,8 +38,8 @@ def _on_failed_nodes(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
 def _on_tainted_nodes(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
     template = view.admitted(workload)
     shape = template.shape
-    evicting = [site for site in view.sites if any(taint.effect == NO_EXECUTE for taint in site.lasting)]
-    for site, nodes in view.selected_sites(template, surely=True) if evicting else ():
+    can_evict = any(taint.effect == NO_EXECUTE for taint in view.lasting_taints)
+    for site, nodes in view.selected_sites(template, surely=True) if can_evict else ():
         delay = eviction_delay(shape.tolerations, site.lasting)
         skips_scheduler = bool(shape.node_name) and not workload.is_agent
         if delay is None or (untolerated(shape.tolerations, site.lasting) and not skips_scheduler):

@@ -15,8 +15,8 @@ def _find(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
     naming = tuple(entry for entry in workload.template.shape.tolerations if entry.key not in _SHARED_BY_DESIGN)
     if not naming or view.role(workload) is Role.AGENT or not workload.makes_pods:
         return
-    dedicated = {site: taint for site in view.sites for taint in site.lasting if tolerates(naming, taint)}
-    dedicated = {site: taint for site, taint in dedicated.items() if taint.is_hard}
+    named = {taint for taint in view.lasting_taints if taint.is_hard and tolerates(naming, taint)}
+    dedicated = {site: taint for site in view.sites for taint in site.lasting if taint in named}
     if not dedicated:
         return
     placement = view.placement(view.admitted(workload))

@@ -17,8 +17,7 @@ def _find(view: ClusterView, workload: Workload) -> Iterator[Flaw]:
         return
     pods, nodes, taints = [], [], dict[Taint, None]()
     for pod in workload.pods:
-        node = view.index.node(pod.node)
-        if node is None or not node.taints:
+        if (node := view.tainted_nodes.get(pod.node)) is None:
             continue
         refusing = untolerated(pod.template.shape.tolerations, node.taints)
         if not refusing or pod.is_finished or pod.terminating or not (pod.phase or pod.owner):

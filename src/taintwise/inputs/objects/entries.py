@@ -20,6 +20,8 @@ _shared_toleration, _shared_taint = lru_cache(maxsize=4096)(Toleration), lru_cac
 
 def _text(entry: dict[str, Any], field: str) -> str:
     value = entry.get(field)
+    if type(value) is str:
+        return value
     return "" if value is None or isinstance(value, dict | list) else as_text(value)
 
 

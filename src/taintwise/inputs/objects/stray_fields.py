@@ -13,6 +13,7 @@ _NOT_SEARCHED = frozenset(
     | {"limits", "requests", "env", "managedFields", "status"}
 )
 _MAX_SEARCH_DEPTH = 10
+_CONTAINERS = (dict, list)
 _SUSPECT = re.compile("t[a-z]?l+[a-z]{0,3}r|tai?n|tian", re.IGNORECASE)
 
 
@@ -49,5 +50,5 @@ def _suspects(data: object, path: FieldPath, right: FieldPath) -> Iterator[Field
             if _intended(key):
                 if (*path, key) != right:
                     yield (*path, key)
-            elif isinstance(value, dict | list) and key not in _NOT_SEARCHED:
+            elif isinstance(value, _CONTAINERS) and key not in _NOT_SEARCHED:
                 yield from _suspects(value, (*path, key), right)
