@@ -137,7 +137,7 @@ class Remedies:
 
     def _is_in_use(self, position: int) -> bool:
         entry = self._shape.tolerations[position : position + 1]
-        return any(tolerates(entry, taint) for site in self._view.sites for taint in site.lasting)
+        return any(tolerates(entry, taint) for taint in self._view.lasting_taints)
 
     def _addition(self, taint: Taint) -> str:
         if manager := self._candidate.workload.managed_by:

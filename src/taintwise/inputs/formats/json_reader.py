@@ -55,19 +55,20 @@ class JsonCursor:
         start, self.position = self.position, self._end_of_value()
         if self.position - start > MAX_OBJECT_BYTES:
             raise self._error(f"one value is larger than {MAX_OBJECT_BYTES // 2**20} MiB", start)
-        text = self.since(start)
+        text = self._passed(start)
         if self._counted == start:
             self._counted = self.position
             if b"\n" in text:  # looking is many times quicker than counting
                 self._line += text.count(b"\n")
-        if start - self._released > _RELEASE_EVERY:
-            self._release(start)
         return text
 
-    def _release(self, end: int) -> None:
-        self._released = end - end % mmap.PAGESIZE
-        if isinstance(self._buffer, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-            self._buffer.madvise(mmap.MADV_DONTNEED, 0, self._released)
+    def _passed(self, start: int) -> bytes:
+        """The value just stepped over. Now and then the mapped pages before it are let go."""
+        if start - self._released > _RELEASE_EVERY and isinstance(self._buffer, mmap.mmap):
+            self._released = start - start % mmap.PAGESIZE
+            if hasattr(mmap, "MADV_DONTNEED"):
+                self._buffer.madvise(mmap.MADV_DONTNEED, 0, self._released)
+        return self._buffer[start : self.position]
 
     def skip(self, text: bytes) -> bool:
         is_next = self._buffer[self.position : self.position + len(text)] == text
@@ -127,9 +128,7 @@ class JsonCursor:
         for line, start, end, last_line in read_ahead(spans):
             self._counted = self.position = end
             self._line = last_line
-            if start - self._released > _RELEASE_EVERY:
-                self._release(start)
-            yield line, self._buffer[start:end]
+            yield line, self._passed(start)
 
     def _entries(self, closer: bytes) -> Iterator[int]:
         self.peek()
