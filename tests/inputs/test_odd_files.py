@@ -8,6 +8,7 @@ import pytest
 
 from controlplane import manifests as m
 from inputs.support import checked, dump, errors, found, pointed_at, stuck, write
+from taintwise.inputs.formats.json_reader import JsonLocator
 
 NODE, WEB = m.node("é", taints=[m.taint("gpu")]), stuck()
 EXPECTED = [("unschedulable", "Deployment/default/web"), ("never-fails-over", "Deployment/default/web")]
@@ -103,3 +104,9 @@ def test_what_is_ambiguous_gets_a_message_with_the_cause(content, cause):
     write({"in.yaml": content})
     [error] = errors("in.yaml")
     assert cause in error
+
+
+@pytest.mark.parametrize("spelling", [b"spec", rb"\u0073pec"])
+def test_of_two_equal_json_keys_the_last_is_pointed_at(spelling):
+    text = b'{\n"spec": 1,\n"%s": 2\n}' % spelling
+    assert JsonLocator("twice.json", text, 1).locate(("spec",)).line == 3

@@ -197,9 +197,6 @@ class JsonLocator(msgspec.Struct, eq=False, gc=False):
         opener = cursor.peek()
         for name in cursor.members() if opener == b"{" else cursor.elements() if opener == b"[" else ():
             cursor.peek()
-            if name == step:
-                found = cursor.position
-                if self._text.find(f'"{step}"'.encode(), found) < 0:  # of two equal keys the last counts
-                    break
+            found = cursor.position if name == step else found
             cursor.take()
         return found
