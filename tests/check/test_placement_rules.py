@@ -92,6 +92,14 @@ CASES = {
         {},
     ),
     "a toleration does not pin": ([PLAIN, GPU, app(m.toleration("gpu"))], {"not-pinned": "note"}),
+    "a soft taint after it hides nothing": (
+        [
+            PLAIN,
+            m.node("gpu", taints=[m.taint("gpu"), m.taint("gpu", effect="PreferNoSchedule")]),
+            app(m.toleration("gpu")),
+        ],
+        {"not-pinned": "note"},
+    ),
     "a selector does": ([PLAIN, GPU, app(m.toleration("gpu"), nodeSelector={"pool": "gpu"})], {}),
     "the control plane is not a dedicated pool": ([PLAIN, MASTER, app(m.toleration(CONTROL_PLANE))], {}),
 }
