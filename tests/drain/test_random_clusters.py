@@ -96,34 +96,61 @@ def start(plane, clusters):
     wait_until(lambda: not any(app_of(pod) in short for pod in plane.client.list("Pod")), timeout=120)
 
 
+def workloads(report, key, is_meant):
+    return {each["workload"].rpartition("/")[2] for each in report[key] if is_meant(each)}
+
+
+def timeout_for(report, budgeted):
+    """A drain that a budget may block runs until its timeout. It waits 5 s for each replacement that has no place."""
+    unplaced = [it for it in report["pods"] if it["outcome"] == "pending" or it["pod"] in report["mayBePending"]]
+    may_block = workloads(report, "pods", lambda it: it["outcome"] == "blocked" or it in unplaced) & budgeted
+    most = max(Counter(each["workload"] for each in unplaced).values(), default=0)
+    return f"{8 + 5 * most}s" if may_block else "60s"
+
+
 def differences(plane, cluster, tally):
     """It is drained twice: as it is, and if that is refused, with every harm accepted."""
     before = cluster.pods(plane)
+    budgeted = {each["metadata"]["name"] for each in cluster.objects if each["kind"] == "PodDisruptionBudget"}
     with Outages(plane) as outages:
         code, report = cluster.drain(plane, timeout="60s")
         if is_refused := report["refused"]:
             assert {it["metadata"]["uid"] for it in cluster.pods(plane)} == {it["metadata"]["uid"] for it in before}
-            is_blocked = any(each["outcome"] == "blocked" for each in report["pods"])
-            code, report = cluster.drain(plane, accept=EVERYTHING, timeout="8s" if is_blocked else "60s")
+            code, report = cluster.drain(plane, accept=EVERYTHING, timeout=timeout_for(report, budgeted))
         said = defaultdict(Counter)
         for pod in report["pods"]:
             said[pod["workload"].rpartition("/")[2]][pod["outcome"]] += 1
         count = len(before) - sum(each["lost"] for each in said.values())
         after = wait_until(lambda: len(pods := cluster.pods(plane)) == count and is_at_rest(pods) and [pods])[0]
     tally.update(["refused" if is_refused else "went ahead"] + [pod["outcome"] for pod in report["pods"]])
-    old = {pod["metadata"]["uid"] for pod in before}
-    may_be_down = {each["workload"].rpartition("/")[2] for each in report["pods"] if each["downAt"] is not None}
-    all_down = {each["workload"].rpartition("/")[2] for each in report["risks"] if each["outcome"] == "all-down"}
+    tally["may be pending"] += len(report["mayBePending"])
+    if not is_refused and code and report["actions"][-1]["pod"] in report["mayBePending"]:
+        tally["stopped for lack of room"] += 1
+        yield from (f"{app_of(pod)}: Pending, though not accepted" for pod in after if is_unschedulable(pod))
+        return
+    old, is_blocked = {pod["metadata"]["uid"] for pod in before}, False
+    contested = workloads(report, "pods", lambda each: each["pod"] in report["mayBePending"])
+    may_be_down = workloads(report, "pods", lambda each: each["downAt"] is not None)
+    all_down = workloads(report, "risks", lambda each: each["outcome"] == "all-down")
     for app in {app_of(pod) for pod in before}:
         pods, outcomes = [pod for pod in after if app_of(pod) == app], said[app]
         on_target = [pod["metadata"]["uid"] in old for pod in pods if pod["spec"].get("nodeName") in cluster.targets]
         seen = {"pending": sum(map(is_unschedulable, pods)), "blocked": on_target.count(True)}
-        if seen != {key: outcomes[key] for key in seen} or on_target.count(False) > outcomes["may-return"]:
+        is_as_said = seen == {key: outcomes[key] for key in seen} and on_target.count(False) <= outcomes["may-return"]
+        is_blocked |= bool(seen["blocked"])
+        if is_refused and app in contested and not is_as_said:
+            # What was not played follows from which replacements got room: only a budget blocks, and only a
+            # toleration lets one return.
+            tally["among what may be"] += 1
+            tolerates_cordon = any(each.get("key") == m.UNSCHEDULABLE for each in pods[0]["spec"]["tolerations"])
+            if (app in budgeted or not seen["blocked"]) and (tolerates_cordon or all(on_target)):
+                continue
+        if not is_as_said:
             yield f"{app}: said {dict(outcomes)}, saw {seen} and {on_target.count(False)} back"
         is_lone = sum(app_of(pod) == app for pod in before) == 1
         if app in outages.seconds and app not in (may_be_down if is_lone else all_down):
             yield f"{app}: was down unannounced"
-    if code != int(any(each["blocked"] for each in said.values())):
+    if code != int(is_blocked):
         yield f"{cluster.name}: exit {code}: {report['actions'][-1:]}"
 
 

@@ -93,6 +93,38 @@ def test_room_on_a_node_that_is_next_does_not_count(rehearse):
     assert (risks(rehearse(objects)), risks(rehearse(objects, "a", "b"))) == ([], ["pending"])
 
 
+APART = {"topologyKey": m.HOSTNAME, "labelSelector": {"matchLabels": {"app": "web"}}}
+AVOIDS_WEB = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [APART]}}
+ON_PORT = [{"name": "app", "image": m.IMAGE, "ports": [{"containerPort": 80, "hostPort": 80}]}]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "web", "api", "named"),
+    [
+        ((4, 4), {"cpu": 1}, {"cpu": 1}, []),
+        ((2, 1), {"cpu": 2}, {"cpu": 1}, ["web"]),
+        ((2, 2), {"cpu": 2}, {"cpu": 1}, []),
+        ((3, 0), {"cpu": 2}, {"cpu": 1}, []),
+        ((2, 0), {"cpu": 2}, {"cpu": 2}, ["api", "web"]),
+        ((1, 1), {"cpu": 2}, {"cpu": 1}, []),
+        ((4, 0), {"cpu": 1}, {"cpu": 1, "affinity": AVOIDS_WEB}, ["api", "web"]),
+        ((4, 4), {"cpu": 1}, {"cpu": 1, "affinity": AVOIDS_WEB}, []),
+        ((4, 4), {"containers": ON_PORT, "nodeSelector": {m.HOSTNAME: "b"}}, {"containers": ON_PORT}, ["web"]),
+    ],
+)
+def test_a_replacement_whose_room_another_could_take_is_named(rehearse, sizes, web, api, named):
+    nodes = [m.node(name, cpu=cpu) for name, cpu in zip("abc", (8, *sizes), strict=True)]
+    objects = [*nodes, *running(m.deployment("web", **web), "a"), *running(m.deployment("api", **api), "a")]
+    assert sorted(rehearse(objects)["mayBePending"]) == [f"default/{name}-0" for name in named]
+    assert ("Short of room" in rehearse(objects, output="text")) == bool(named)
+
+
+def test_a_timeout_hides_no_outcome(rehearse):
+    stranded = m.statefulset("db", replicas=3, nodeSelector={m.HOSTNAME: "a"})
+    report = rehearse([*running(stranded, "a", "a", "a"), m.pdb("db", minAvailable=1)], timeout="1s")
+    assert [each["outcome"] for each in report["pods"]] == ["pending", "pending", "blocked"]
+
+
 def test_replicas_under_a_budget_that_allows_nothing_are_each_replaced_first(rehearse):
     objects = [*running(m.deployment("web", replicas=2), "a", "a"), m.pdb("web", maxUnavailable=0)]
     report = rehearse(objects, keep_available=True)

@@ -65,6 +65,7 @@ def _notes(rehearsal: Rehearsal, style: Style) -> Iterator[str]:
     moved = (pod for pod in rehearsal.simulation.pods if pod.outcome in (Outcome.MOVES, Outcome.NEEDS_NEW_NODE))
     lone = [pod.workload for pod in moved if pod.replicas == 1 and pod.down_at is not None]
     lists = {
+        "Short of room, so the scheduler's choices may leave these with nowhere to go": rehearsal.may_be_pending,
         "Accepted": [f"{it.workload.title} ({it.harm})" for it in rehearsal.accepted if it.harm is not Harm.DAEMON_SET],
         "The replacement starts first": [each.title for each in rehearsal.kept],
         "Down until its only replica has started again": [it.title for it in lone if it.kind not in ("Job", "CronJob")],
@@ -120,6 +121,7 @@ def drain_json(rehearsal: Rehearsal, actions: Sequence[Action], nodes: Sequence[
         "nodes": [{"node": name, "drained": name in drained} for name in simulation.targets],
         "risks": [_risk_fields(*each) for each in risks],
         "heldBy": rehearsal.held,
+        "mayBePending": rehearsal.may_be_pending,
         "pods": [pod_fields(each) for each in simulation.pods],
         "actions": [action.fields() for action in actions],
     }

@@ -38,6 +38,7 @@ class Rehearsal(Struct, frozen=True, kw_only=True):
     accepted: tuple[Risk, ...]
     held: tuple[str, ...]  # why a pause or a limit would never let it finish
     delays: tuple[str, ...]  # the limits that it would wait for
+    may_be_pending: tuple[str, ...] = ()  # the pods whose replacements compete for room, so that some may get none
     kept: tuple[ObjectRef, ...]  # the workloads whose replacement starts first
     # What looks like harm just before an eviction and turns out well, such as a replacement that has to preempt.
     cleared: frozenset[tuple[ObjectRef, Harm]]

@@ -40,7 +40,7 @@ class Scheduler:
         self.index = NodeIndex(nodes)
         self.occupancy = NodeUsage(self.index)
         self._volumes = volumes
-        self._pod_affinity = PodAffinity(self.index, self.occupancy, namespaces)
+        self.pod_affinity = PodAffinity(self.index, self.occupancy, namespaces)
         self.devices = devices or DeviceInventory(Cluster())
         self._device_filter = DeviceFilter(self.devices, self.index, self.occupancy)
         self._undo: list[Callable[[], None]] | None = None
@@ -64,7 +64,7 @@ class Scheduler:
         if not template.shape.node_name:
             yield from volume_refusals(self.index, template, self._volumes)
             yield from spread_refusals(self.index, self.occupancy, template)
-            yield from self._pod_affinity.refusals(template)
+            yield from self.pod_affinity.refusals(template)
             yield from devices.refusals
 
     def fits_beside_pods(self, template: PodTemplate, position: int) -> bool:
@@ -72,7 +72,7 @@ class Scheduler:
         refusals = chain(
             room_refusals(self.occupancy, template.shape, self._device_filter.served(template, 1 << position)),
             spread_refusals(self.index, self.occupancy, template),
-            self._pod_affinity.refusals(template),
+            self.pod_affinity.refusals(template),
         )
         return not any(nodes >> position & 1 for _, nodes in refusals)
 

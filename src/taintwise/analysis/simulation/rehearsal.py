@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from taintwise.analysis.assumptions import assumptions_about
 from taintwise.analysis.simulation.affected_pods import follow_residents
+from taintwise.analysis.simulation.contested_room import contested
 from taintwise.analysis.simulation.simulated_cluster import SimulatedCluster
 from taintwise.analysis.simulation.simulator import Simulator
 from taintwise.analysis.simulation.targets import Target
@@ -29,6 +30,7 @@ from taintwise.results.drain import Harm, Rehearsal, Risk
 from taintwise.results.events import Event, EventKind
 from taintwise.results.reasons import Because, Reason
 from taintwise.results.simulation import Outcome, PodOutcome, Simulation
+from taintwise.scheduling.lifecycle import cordoned
 from taintwise.state.cluster import ClusterState
 
 _PLAYED_OUT = (Harm.PENDING, Harm.MAY_RETURN, Harm.LOST)  # the simulation knows better than a look beforehand
@@ -41,7 +43,8 @@ def rehearse(read: Cluster, policy: Policy, pause: Reason | None, request: Drain
     resumed = _resumed(read, request)
     state, plans = ClusterState(resumed), _Plans()
     residents = frozenset(pod_id(pod) for name in request.nodes for pod in state.pods.on(name))
-    played = replace(request, accepted=frozenset(Harm), residents=residents, is_rehearsal=True)
+    # How long a pod takes to end or to start is not known, so no timeout cuts the rehearsal short.
+    played = replace(request, accepted=frozenset(Harm), residents=residents, timeout=0, is_rehearsal=True)
     loop = ControlLoop(state, policy, lambda: request.started, Mode(drain=played), plans.step)
     loop.set_policy(policy, pause)
     loop.close()
@@ -76,9 +79,19 @@ def rehearse(read: Cluster, policy: Policy, pause: Reason | None, request: Drain
         accepted=tuple(each for each in risks if each.harm in request.accepted),
         held=tuple(dict.fromkeys(filter(None, plans.held.values()))),
         delays=tuple(plans.delays),
+        may_be_pending=_may_be_pending(state, cluster),
         kept=tuple(dict.fromkeys(each.original.workload.ref for each in cluster.detached if each.original)),
         cleared=frozenset((each.workload, each.harm) for each in cleared),
     )
+
+
+def _may_be_pending(state: ClusterState, cluster: SimulatedCluster) -> tuple[str, ...]:
+    leaving = (it for it in cluster.tracked if (it.evictions or it.refusal) and it.workload.is_replaceable)
+    replaced = [(it.pod, state.successor(it.workload, it.pod)) for it in leaving if not it.is_detached]
+    with state.trial():
+        for target in cluster.targets.values():
+            state.put_node(target.node.name, cordoned(target.node))
+        return tuple(contested(state, replaced))
 
 
 class _Plans:

@@ -32,7 +32,7 @@ class PodAffinity:
                 yield _blocker("didn't match pod anti-affinity rules", detail, term), near
         repellers = self._occupancy.possible_repellers(template)
         for other, term in sorted(repellers, key=lambda entry: entry[1].topology_key):
-            if self._matches(other, term, template):
+            if self.matches(other, term, template):
                 detail = f"a pod in the same {term.topology_key} repels pods that match {term.selector}"
                 blocker = _blocker(
                     "didn't satisfy existing pods anti-affinity rules", detail, term, BlockerCause.REPELLED
@@ -43,7 +43,7 @@ class PodAffinity:
         terms = template.shape.affinity
 
         def matches_all(other: PodTemplate) -> bool:
-            return all(self._matches(template, term, other) for term in terms)
+            return all(self.matches(template, term, other) for term in terms)
 
         wanted = list(filter(matches_all, self._placed_matches(template, terms[0])))
         near = [self._domains_of(wanted, term.topology_key) for term in terms]
@@ -59,7 +59,7 @@ class PodAffinity:
         candidates = () if selector is None else self._occupancy.templates_matching(selector)
         return [other for other in candidates if self._covers_namespace(owner, term, other.namespace)]
 
-    def _matches(self, owner: PodTemplate, term: PodTerm, other: PodTemplate) -> bool:
+    def matches(self, owner: PodTemplate, term: PodTerm, other: PodTemplate) -> bool:
         selector = _selector(owner, term)
         if selector is None or not selector.matches(other.labels):
             return False
