@@ -376,3 +376,20 @@ def test_a_self_managed_group_has_its_user_data_s_taints_and_the_autoscaler_s_te
     pool = repository.write({"main.tf": source}).pools()["nodes"]
     assert (repository.taints()["nodes"], pool.scales_from_zero) == (["a=b:NoSchedule"], True)
     assert (pool.node_template and list(map(str, pool.node_template.taints))) == expected
+
+
+def test_each_instance_of_a_group_gets_its_own_launch_template(repository):
+    source = """
+    locals { names = toset(["a", "a.b", "a[0]"]) }
+    resource "aws_launch_template" "t" {
+      for_each  = local.names
+      user_data = base64encode("--register-with-taints=length=${length(each.key)}:NoSchedule")
+    }
+    resource "aws_eks_node_group" "p" {
+      for_each        = local.names
+      node_group_name = each.key
+      launch_template { id = aws_launch_template.t[each.key].id }
+    }
+    """
+    expected = {name: [f"length={len(name)}:NoSchedule"] for name in ("a", "a.b", "a[0]")}
+    assert repository.write({"main.tf": source}).taints() == expected

@@ -12,7 +12,7 @@ from msgspec import Struct
 from taintwise.decode.objects.contents import ObjectSet
 from taintwise.decode.objects.templates import Templates
 from taintwise.decode.policy.merge import LoadedPolicy
-from taintwise.decode.pools.definitions import shared_length
+from taintwise.decode.pools.nearest import PathIndex
 from taintwise.decode.pools.readers import read_definitions
 from taintwise.formats.files import real_path
 from taintwise.loader.clusters import build_clusters
@@ -138,8 +138,7 @@ class _Survey:
         alike = [it for it in self._candidates if environment and are_alike(environment, it.environment or it.name)]
         same = [each for each in alike if environment in (each.environment, each.name)]
         chosen = same or alike or [each for each in self._candidates if each.name in path.parts] or self._candidates
-        nearness = [shared_length(path.parts, each.home.parts) for each in chosen]
-        return [each for each, length in zip(chosen, nearness, strict=True) if length == max(nearness)]
+        return PathIndex((each.home.parts, each) for each in chosen).nearest(path.parts)
 
     def _entry(self, candidate: _Candidate, is_unique: bool) -> ClusterPaths:
         # An entry's values go to every chart in it.

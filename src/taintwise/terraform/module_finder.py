@@ -10,9 +10,8 @@ from msgspec import Struct
 
 from taintwise.formats.files import is_file, is_folder, read_buffer, real_path
 from taintwise.model.errors import InputError
-from taintwise.terraform.functions.files import is_within
 from taintwise.terraform.module_sources import RemoteModule, is_local
-from taintwise.terraform.modules import Module
+from taintwise.terraform.modules import Module, is_within
 from taintwise.terraform.settings import Settings
 
 MAX_MODULE_DEPTH = 30

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from taintwise.formats.files import is_file, read_buffer, unreadable
+from taintwise.formats.files import is_file, read_buffer, real_path, unreadable
 from taintwise.formats.streams import text_of
 from taintwise.model.errors import InputError
 from taintwise.terraform.json_syntax import json_configuration, json_variables
@@ -14,6 +14,12 @@ from taintwise.terraform.syntax import Block, Expression, SourceFile
 MAX_FILE_BYTES = 4 * 2**20
 _SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
 _PREFIXES = {"resource": (), "data": ("data",), "variable": ("var",), "module": ("module",), "output": ("output",)}
+
+
+def is_within(path: Path, folders: set[Path]) -> bool:
+    """The folders are real paths."""
+    real = real_path(path)
+    return not folders.isdisjoint((real, *real.parents))
 
 
 def read_source_file(path: Path) -> SourceFile:

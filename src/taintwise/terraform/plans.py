@@ -84,10 +84,10 @@ def read_plan(plan: Document) -> list[Document]:
     name, tree = ("planned_values", shown.planned_values) if shown.planned_values else ("values", shown.values)
     changes = (each for each in shown.resource_changes if not each.deposed)
     unknown = {each.address: each.change.after_unknown for each in changes if each.change}
-    documents = []
+    documents, configured = [], dict(_expressions(dig(shown.configuration, "root_module"), ""))
     for resource, at in _resources(tree.root_module if tree else None, (name, "root_module")):
         if resource.mode != "data" and is_read(resource.type):
-            expressions = _expressions(dig(shown.configuration, "root_module"), resource.address)
+            expressions = configured.get(_INDEX.sub("", resource.address))
             source = _PlannedBlock(resource.address, plan, at, unknown.get(resource.address), expressions)
             values = resource.values if isinstance(resource.values, dict) else {}
             documents.append(source.document(resource.type, values, plan.origin.file))
@@ -101,14 +101,10 @@ def _resources(module: _Module | None, at: FieldPath) -> Iterator[tuple[_Resourc
             yield from _resources(child, (*at, "child_modules", position))
 
 
-def _expressions(module: Any, address: str) -> Any:
-    parts = _INDEX.sub("", address).split(".")
-    for name in parts[1:-2:2]:
-        module = dig(module, "module_calls", name, "module")
-    resources = dig(module, "resources")
-    own = (
-        (each for each in resources if dig(each, "address") == ".".join(parts[-2:]))
-        if isinstance(resources, list)
-        else ()
-    )
-    return dig(next(iter(own), None), "expressions")
+def _expressions(module: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    """Of each resource in the configuration, by its address without instance keys."""
+    resources, calls = dig(module, "resources"), dig(module, "module_calls")
+    for each in resources if isinstance(resources, list) else ():
+        yield f"{prefix}{dig(each, 'address')}", dig(each, "expressions")
+    for name, call in calls.items() if isinstance(calls, dict) else ():
+        yield from _expressions(dig(call, "module"), f"{prefix}module.{name}.")

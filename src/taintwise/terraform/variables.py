@@ -9,8 +9,7 @@ from taintwise.formats.files import is_file, is_folder, real_path
 from taintwise.model.errors import InputError
 from taintwise.model.origins import Location
 from taintwise.model.unread import Unread, UnreadKind
-from taintwise.terraform.functions.files import is_within
-from taintwise.terraform.modules import Module, read_variables
+from taintwise.terraform.modules import Module, is_within, read_variables
 from taintwise.terraform.parser import Parser
 from taintwise.terraform.settings import Settings
 from taintwise.terraform.syntax import Block, Expression
@@ -101,10 +100,10 @@ def optional_var_files(module: Module, settings: Settings) -> Iterator[Path]:
 
 
 def _folders_nearby(root: Path, settings: Settings) -> Iterator[Path]:
-    scanned = [real_path(folder) for folder in settings.scanned]
+    scanned = {real_path(folder) for folder in settings.scanned}
     for above in (Path(os.path.normpath(root / steps)) for steps in ("..", "../..")):
-        folders = (above / name for name in _FOLDERS_OF_VARIABLES if is_within(above, scanned))
-        yield from (each for each in folders if is_folder(each) and not is_within(root, [real_path(each)]))
+        folders = [above / name for name in _FOLDERS_OF_VARIABLES] if is_within(above, scanned) else []
+        yield from (each for each in folders if is_folder(each) and not is_within(root, {real_path(each)}))
 
 
 def _variable_files_below(top: Path, root: Path) -> Iterator[Path]:

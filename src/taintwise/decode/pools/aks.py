@@ -1,7 +1,7 @@
 """What AKS does with a pool, whichever tool declares it."""
 
 from taintwise.catalog.taints import CRITICAL_ADDONS_KEY
-from taintwise.decode.pools.builder import PoolBuilder, on_demand
+from taintwise.decode.pools.builder import PoolBuilder
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field
 from taintwise.model.taints import NO_SCHEDULE, Taint
@@ -10,10 +10,7 @@ _SPOT_KEY = "kubernetes.azure.com/scalesetpriority"
 
 
 def add_provisioning(found: ClusterDefinition, mode: Field) -> None:
-    if mode.text() == "Auto":
-        found.pools.append(on_demand("auto-provisioned", mode, "AKS"))
-    elif mode.doubt:
-        found.gaps.append(f"whether {found.name} provisions nodes by itself is not known: {mode.doubt}")
+    found.add_provisioning(mode, mode.text() == "Auto", "AKS")
 
 
 def refuse_system_taints(builder: PoolBuilder, mode: str) -> None:

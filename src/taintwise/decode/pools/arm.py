@@ -8,9 +8,8 @@ from taintwise.decode.pools import aks
 from taintwise.decode.pools.builder import PoolBuilder, stand_in
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, name_of
-from taintwise.decode.pools.kindless import AKS_TYPE, ARM_GROUP
+from taintwise.decode.pools.kindless import AKS_TYPE
 from taintwise.formats.documents import dig
-from taintwise.model.workloads import ObjectRef
 
 _REFERENCE = re.compile(r"\[(parameters|variables)\('([\w-]+)'\)\]")
 _MOST_STEPS = 8
@@ -70,7 +69,7 @@ def _cluster(resource: Field) -> ClusterDefinition:
 
 def _pool(name: str, settings: Field) -> PoolBuilder:
     shown = name or name_of(settings["name"]) or f"agentPool@{settings.where}"
-    builder = PoolBuilder(shown, settings, ObjectRef("AgentPool", "", shown, ARM_GROUP))
+    builder = PoolBuilder(shown, settings, "AgentPool")
     builder.taints.read_strings(settings["nodeTaints"])
     builder.startup_taints.read_strings(settings["nodeInitializationTaints"])
     mode = settings["mode"].text().lower()

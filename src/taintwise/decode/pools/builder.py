@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterable, Iterator
 
 from taintwise.catalog.providers import architecture_of, may_be_added_later
-from taintwise.decode.pools.fields import Field
+from taintwise.catalog.taints import CONTROL_PLANE_KEYS
+from taintwise.decode.pools.fields import Field, first_doubt, ref_of
 from taintwise.decode.pools.kubelet_flags import kubelet_flags
 from taintwise.decode.pools.taint_lists import TaintList
 from taintwise.model.frozen import FrozenMap
-from taintwise.model.nodes import HOSTNAME_LABEL
+from taintwise.model.nodes import HOSTNAME_LABEL, ZONE_LABEL
 from taintwise.model.origins import FieldError
 from taintwise.model.pools import Autoscaler, LabelValues, NodeTemplate, PodSelector, Pool
 from taintwise.model.selectors import Requirement
+from taintwise.model.taints import NO_SCHEDULE, Taint
 from taintwise.model.workloads import ObjectRef
 
 ARCH_LABEL = "kubernetes.io/arch"
@@ -23,7 +25,7 @@ _OLD_NAMES = {
     "beta.kubernetes.io/instance-type": TYPE_LABEL,
 }
 _CLOUD_LABELS = (
-    *(TYPE_LABEL, "topology.kubernetes.io/zone", "topology.kubernetes.io/region"),
+    *(TYPE_LABEL, ZONE_LABEL, "topology.kubernetes.io/region"),
     *("failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"),
 )
 _MENTIONS_TAINTS = re.compile("(?<![a-z])taints?|Taint|TAINT")
@@ -31,10 +33,10 @@ _MENTIONS_LABELS = re.compile("node[-_]?labels", re.IGNORECASE)
 
 
 class PoolBuilder:
-    def __init__(self, name: str, field: Field, ref: ObjectRef | None = None) -> None:
+    def __init__(self, name: str, field: Field, kind: str = "", namespace: str = "") -> None:
         self.name = name
         self.field = field
-        self.ref = ref or ObjectRef(field.document.kind, "", name, field.document.group)
+        self.ref = ObjectRef(kind or field.document.kind, namespace, name, field.document.group)
         self.taints = TaintList()
         self.startup_taints = TaintList()
         self.labels: dict[str, LabelValues] = {}
@@ -50,9 +52,23 @@ class PoolBuilder:
         self.faults: list[FieldError] = []
         self.doubt_all(field.source.existence if field.source else "")
 
+    @classmethod
+    def of_object(cls, root: Field) -> "PoolBuilder":
+        ref = ref_of(root)
+        return cls(ref.name, root, namespace=ref.namespace)
+
     def doubt_all(self, cause: str) -> None:
         self.taints.doubt_because(cause)
+        self.doubt_labels(cause)
+
+    def doubt_labels(self, cause: str) -> None:
         self.label_doubt = self.label_doubt or cause
+
+    def doubt_label(self, key: str, cause: str) -> None:
+        self.labels[key] = LabelValues((), f"the label {key} of pool {self.name} is not known: {cause}")
+
+    def exact_label(self, key: str, value: str = "") -> None:
+        self.labels[key] = LabelValues.one_of(key, value)
 
     def label(self, key: str, *values: str) -> None:
         """The nodes have one of these values. With none, or an empty one, they have some value."""
@@ -73,21 +89,32 @@ class PoolBuilder:
         return f"pool {self.name} does not state its nodes' {key}; add the nodes with --cluster"
 
     def read_labels(self, field: Field) -> None:
-        self.label_doubt = self.label_doubt or field.doubt
+        self.doubt_labels(field.doubt)
         for key, value in field.members().items():
             if cause := value.doubt:
-                self.labels[key] = LabelValues((), f"the label {key} of pool {self.name} is not known: {cause}")
+                self.doubt_label(key, cause)
             elif value.value is not None:
-                self.labels[key] = LabelValues.one_of(key, value.text())
+                self.exact_label(key, value.text())
 
     def read_label_pairs(self, field: Field) -> None:
         """The kubelet's `a=b,c=d`."""
-        self.label_doubt = self.label_doubt or field.doubt
+        self.doubt_labels(field.doubt)
         self.label_pairs(field.text().split(","))
 
     def label_pairs(self, pairs: Iterable[str]) -> None:
         for key, _, value in (pair.strip().partition("=") for pair in pairs if pair.strip()):
-            self.labels[key] = LabelValues.one_of(key, value)
+            self.exact_label(key, value)
+
+    def control_plane(self, is_tainted: bool) -> None:
+        self.exact_label(CONTROL_PLANE_KEYS[0])
+        if is_tainted:
+            self.taints.provider_adds(Taint(CONTROL_PLANE_KEYS[0], "", NO_SCHEDULE))
+
+    def single_node(self, hostname: str) -> None:
+        """A definition that names its host is for one node. Without a name, nothing follows."""
+        if hostname:
+            self.label(HOSTNAME_LABEL, hostname)
+            self.size(1, 1)
 
     def machines(self, *types: str) -> None:
         self.label(TYPE_LABEL, *types)
@@ -105,7 +132,7 @@ class PoolBuilder:
         for field in fields:
             self.judge_script("\n".join(_texts(field.value)), field, is_used)
             if field.source:
-                self.doubt_all(next(filter(None, (leaf.doubt for leaf in field.leaves())), ""))
+                self.doubt_all(first_doubt(field.leaves()))
 
     def judge_script(self, script: str, field: Field, is_used: bool = True) -> None:
         """The kubelet's flags are read where they are literal. Other talk of taints or labels leaves those unknown."""
@@ -117,7 +144,7 @@ class PoolBuilder:
         if _MENTIONS_TAINTS.search(script):
             self.taints.doubt_because(f"its user data ({field.where}) mentions taints; {remedy}")
         if _MENTIONS_LABELS.search(script):
-            self.label_doubt = self.label_doubt or f"its user data ({field.where}) mentions labels; {remedy}"
+            self.doubt_labels(f"its user data ({field.where}) mentions labels; {remedy}")
 
     def size(self, smallest: int | None, largest: int | None, can_scale: bool | None = True) -> None:
         """It counts as autoscaled when it has room to grow, and the source does not say that scaling is off."""
@@ -134,8 +161,8 @@ class PoolBuilder:
         self._add_usual_labels()
         later = {key for key in asked_labels if may_be_added_later(key) and key not in self.labels}
         possible = {key: LabelValues((), self._which(key) or self._made_for(key)) for key in sorted(later)}
-        subject = f"of pool {self.name} ({self.field.where}) are not all known"
         taint_doubt = self.taints.doubt or self.startup_taints.doubt
+        subject = (taint_doubt or self.label_doubt) and f"of pool {self.name} ({self.field.where}) are not all known"
         unknown_taints = taint_doubt and f"the taints {subject}: {taint_doubt}"
         unknown_labels = self.label_doubt and f"the labels {subject}: {self.label_doubt}"
         if taint_doubt and taint_doubt == self.label_doubt:
@@ -186,7 +213,7 @@ def on_demand(name: str, field: Field, maker: str) -> PoolBuilder:
     """Stands for the pools that a provider makes by itself, with whatever labels a waiting pod selects."""
     builder = PoolBuilder(name, field)
     builder.is_on_demand = True
-    builder.label_doubt = builder.label_doubt or f"{maker} makes nodes to suit the pods that wait"
+    builder.doubt_labels(f"{maker} makes nodes to suit the pods that wait")
     builder.size(0, None)
     return builder
 

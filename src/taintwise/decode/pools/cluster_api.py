@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from taintwise.decode.pools.builder import PoolBuilder
-from taintwise.decode.pools.definitions import ClusterDefinition, nearest_to
+from taintwise.decode.pools.definitions import ClusterDefinition, nearest_among
 from taintwise.decode.pools.fields import Field, first_written, name_of, ref_of
 from taintwise.decode.pools.kubeadm import read_dns_settings, read_registration
 from taintwise.decode.pools.node_templates import from_annotation
@@ -22,7 +22,7 @@ def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
         is_owned = root["metadata", "ownerReferences", 0, "kind"].text() == "MachineDeployment"
         if root.document.kind in ("MachineDeployment", "MachinePool", "MachineSet") and not is_owned:
             part = ClusterDefinition(root, name_of(root["spec", "clusterName"]), pools=[_workers(root, objects)])
-            owners = nearest_to(root, [each for each in clusters if each.name == part.name])
+            owners = nearest_among(each for each in clusters if each.name == part.name)(root.file)
             for cluster in owners:
                 cluster.absorb(part)
             yield from () if owners else (part,)
@@ -34,7 +34,7 @@ def _referred(reference: Field, referrer: Field, objects: list[Field]) -> Field 
     found = [
         ClusterDefinition(each) for each in objects if ((ref := ref_of(each)).kind, ref.name, ref.namespace) == wanted
     ]
-    return next((each.source for each in nearest_to(referrer, found)), None)
+    return next((each.source for each in nearest_among(found)(referrer.file)), None)
 
 
 def _cluster(root: Field, objects: list[Field]) -> ClusterDefinition:
@@ -63,7 +63,8 @@ def _cluster(root: Field, objects: list[Field]) -> ClusterDefinition:
 
 
 def _control_plane(plane: Field, configuration: str) -> PoolBuilder:
-    builder, config, machine = _builder(plane), plane["spec", "kubeadmConfigSpec"], plane["spec", "machineTemplate"]
+    builder = PoolBuilder.of_object(plane)
+    config, machine = plane["spec", "kubeadmConfigSpec"], plane["spec", "machineTemplate"]
     read_registration(builder, config[configuration, "nodeRegistration"], is_control_plane=True)
     builder.read_user_data(*(config[script] for script in _SCRIPTS))
     builder.taints.join(_machine_taints(first_written(machine["spec", "taints"], machine["taints"])))
@@ -77,13 +78,8 @@ def _machine_taints(field: Field) -> TaintList:
     return taints
 
 
-def _builder(root: Field) -> PoolBuilder:
-    ref = ref_of(root)
-    return PoolBuilder(ref.name, root, ref)
-
-
 def _workers(root: Field, objects: list[Field]) -> PoolBuilder:
-    builder, machine = _builder(root), root["spec", "template", "spec"]
+    builder, machine = PoolBuilder.of_object(root), root["spec", "template", "spec"]
     reference = machine["bootstrap", "configRef"]
     if bootstrap := _referred(reference, root, objects):
         is_template = bootstrap.document.kind == "KubeadmConfigTemplate"

@@ -1,13 +1,13 @@
 """Gives a cluster the pools, the add-ons and the completeness that its definitions imply."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from taintwise.decode.pools.addons import addon_workloads
 from taintwise.decode.pools.builder import PoolBuilder
-from taintwise.decode.pools.definitions import ClusterDefinition, nearest_to, nearest_to_file, unread_pool
+from taintwise.decode.pools.definitions import ClusterDefinition, nearest_among, unread_pool
 from taintwise.model.cluster import Cluster
 from taintwise.model.findings import UNKNOWN_VALUE, Assumption
 from taintwise.model.origins import Location, OriginKind
@@ -37,8 +37,12 @@ def complete(cluster: Cluster, definitions: Sequence[ClusterDefinition]) -> list
         "`clusters` in the policy; taintwise init writes a draft."
     )
     together = replace(cluster, assumptions=(*cluster.assumptions, Assumption("clusters", message)))
+    nearest, unread = nearest_among(wholes), defaultdict(list)
+    for entry in (each for each in cluster.unread if each.may_define_nodes):
+        for whole in nearest(entry.location.file):
+            unread[whole].append(entry)
     apart = (
-        _completed(_cluster_for_addons(cluster, name, whole, wholes), [whole], [whole], cluster.workloads)
+        _completed(_cluster_for_addons(cluster, name, whole, unread[whole]), [whole], [whole], cluster.workloads)
         for name, whole in zip(names, wholes, strict=True)
     )
     return [_completed(together, definitions, wholes, has_addons=False), *(each for each in apart if each.workloads)]
@@ -47,10 +51,15 @@ def complete(cluster: Cluster, definitions: Sequence[ClusterDefinition]) -> list
 def _wholes(definitions: Sequence[ClusterDefinition]) -> list[ClusterDefinition]:
     """Each whole cluster, with the parts that may belong to it."""
     wholes = [_copy(each) for each in definitions if each.is_whole]
+    groups: dict[tuple[str, ...], list[ClusterDefinition]] = defaultdict(list)
+    for whole in wholes:
+        for platform in {"", whole.platform}:  # a part that names no platform may belong to any
+            groups[platform,].append(whole)
+            groups[platform, whole.name].append(whole)
+    nearest = {key: nearest_among(group) for key, group in groups.items()}
     for part in (each for each in definitions if not each.is_whole):
-        alike = [each for each in wholes if part.platform in ("", each.platform)]
-        named = [each for each in alike if each.name == part.name]
-        for whole in nearest_to(part.source, named or alike):
+        find = nearest.get((part.platform, part.name)) or nearest.get((part.platform,))
+        for whole in find(part.source.file) if find else ():
             whole.absorb(part)
     return wholes
 
@@ -72,19 +81,14 @@ def _distinct_names(wholes: Sequence[ClusterDefinition]) -> list[str]:
     return [next((name for name in own if counts[name] == 1), own[-1]) for own in choices]
 
 
-def _cluster_for_addons(
-    cluster: Cluster, name: str, whole: ClusterDefinition, wholes: Sequence[ClusterDefinition]
-) -> Cluster:
+def _cluster_for_addons(cluster: Cluster, name: str, whole: ClusterDefinition, unread: list[Unread]) -> Cluster:
     """Only the parts of the policy that bear on add-ons, since the rest speaks of workloads that are not here."""
     policy, settings = cluster.policy, cluster.policy.cluster
     startup_taints = (*settings.startup_taints, *(gate.taint.key for gate in policy.gates))
     settings = replace(settings, startup_taints=startup_taints)
     own = Policy(cluster=settings, roles=policy.roles, ignore=policy.ignore, inject=policy.inject)
-    unread = tuple(
-        it for it in cluster.unread if it.may_define_nodes and whole in nearest_to_file(it.location.file, wholes)
-    )
     return Cluster(
-        unread=unread,
+        unread=tuple(unread),
         name=name,
         policy=own,
         policy_places=cluster.policy_places,
@@ -146,7 +150,7 @@ def _addons(
     named = cluster.policy.cluster.platform
     stated = cluster.policy_places.get(("cluster",))
     sources: list[tuple[str, Location, ClusterDefinition | None]] = [
-        (each.platform or named or "", each.source.document.origin.locate(each.source.path), each) for each in wholes
+        (each.platform or named or "", each.source.location, each) for each in wholes
     ]
     if named and not wholes and not _shows_its_addons(cluster):
         sources.append((named, stated.origin.locate((*stated.path, "platform")) if stated else Location(), None))

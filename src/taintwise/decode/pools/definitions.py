@@ -1,11 +1,12 @@
 """What the readers find: clusters, and parts of clusters that are defined somewhere else."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from taintwise.decode.pools.builder import PoolBuilder
+from taintwise.decode.pools.builder import PoolBuilder, on_demand
 from taintwise.decode.pools.fields import Field
+from taintwise.decode.pools.nearest import PathIndex
 from taintwise.model.findings import Assumption
 from taintwise.model.unread import Unread, UnreadKind
 
@@ -37,11 +38,18 @@ class ClusterDefinition:
         self.assumptions += part.assumptions
         self.unread += part.unread
 
+    def add_provisioning(self, setting: Field, is_on: bool | None, provider: str) -> None:
+        """Node auto-provisioning, by which the provider adds pools of its own."""
+        if is_on:
+            self.pools.append(on_demand("auto-provisioned", setting, provider))
+        elif setting.doubt:
+            self.gaps.append(f"whether {self.name} provisions nodes by itself is not known: {setting.doubt}")
+
 
 def unread_pool(builder: PoolBuilder, hint: str) -> Unread:
     return Unread(
         kind=UnreadKind.POOL,
-        location=builder.field.document.origin.locate(builder.field.path),
+        location=builder.field.location,
         object=str(builder.ref),
         cause="the pool's taints are not all known",
         detail=builder.taints.doubt,
@@ -50,20 +58,7 @@ def unread_pool(builder: PoolBuilder, hint: str) -> Unread:
     )
 
 
-def shared_length(one: Sequence[str], other: Sequence[str]) -> int:
-    """How many steps two paths have in common at their start."""
-    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
-
-
-def nearest_to(source: Field, candidates: Sequence[ClusterDefinition]) -> list[ClusterDefinition]:
-    return nearest_to_file(source.document.origin.file, candidates)
-
-
-def nearest_to_file(file: str, candidates: Sequence[ClusterDefinition]) -> list[ClusterDefinition]:
-    """Those whose files share the most of their path with this one: the best guess at what belongs together."""
-    if len(candidates) < 2:
-        return list(candidates)
-    own = Path(file).absolute().parts
-    shared = [shared_length(own, Path(each.source.document.origin.file).absolute().parts) for each in candidates]
-    most = max(shared)
-    return [each for each, length in zip(candidates, shared, strict=True) if length == most]
+def nearest_among(candidates: Iterable[ClusterDefinition]) -> Callable[[str], list[ClusterDefinition]]:
+    """Gives, for a file, the candidates that are nearest to it in the folder tree."""
+    index = PathIndex((Path(each.source.file).absolute().parts, each) for each in candidates)
+    return lambda file: index.nearest(Path(file).absolute().parts)

@@ -1,17 +1,16 @@
 """What EKS does with a pool, whichever tool declares it."""
 
+from taintwise.catalog.providers import COMPUTE_TYPE_LABEL, FARGATE
 from taintwise.catalog.taints import CRITICAL_ADDONS_KEY
 from taintwise.decode.pools.builder import ARCH_LABEL, PoolBuilder
 from taintwise.decode.pools.definitions import ClusterDefinition
-from taintwise.decode.pools.fields import Field
+from taintwise.decode.pools.fields import Field, first_doubt
 from taintwise.decode.pools.karpenter import make_karpenter_pool
 from taintwise.model.frozen import FrozenMap
 from taintwise.model.pools import PodSelector
 from taintwise.model.taints import NO_SCHEDULE, Taint
-from taintwise.model.workloads import ObjectRef
 
 AUTO_MODE_POOLS = ("general-purpose", "system")
-_COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
 
 
 def label_managed_group(builder: PoolBuilder, name: str, capacity_type: str) -> None:
@@ -23,13 +22,13 @@ def label_managed_group(builder: PoolBuilder, name: str, capacity_type: str) -> 
 
 def fargate_profile(name: str, field: Field, listed: Field, selectors: list[Field]) -> PoolBuilder:
     """Fargate takes the pods that a profile selects, whatever they tolerate, and no others."""
-    builder = PoolBuilder(name, field, ObjectRef("FargateProfile", "", name, field.document.group))
+    builder = PoolBuilder(name, field, "FargateProfile")
     builder.runs_daemons = False
-    builder.label(_COMPUTE_TYPE, "fargate")
+    builder.label(COMPUTE_TYPE_LABEL, FARGATE)
     builder.label(ARCH_LABEL, "amd64")
     builder.size(0, None)
     parts = [listed, *(part for each in selectors for part in (each["namespace"], *each["labels"].leaves()))]
-    if cause := next(filter(None, (part.doubt for part in parts)), ""):
+    if cause := first_doubt(parts):
         builder.doubt_all(cause)
     else:
         builder.pod_selectors = tuple(map(_pod_selector, selectors))
@@ -62,7 +61,7 @@ def add_auto_mode(
         builder = PoolBuilder(name or "auto-mode", pools if pools.value else enabled)
         make_karpenter_pool(builder)
         builder.label("karpenter.sh/capacity-type", "on-demand")
-        builder.label(_COMPUTE_TYPE, "auto")
+        builder.label(COMPUTE_TYPE_LABEL, "auto")
         if name == "system":
             builder.taints.provider_adds(Taint(CRITICAL_ADDONS_KEY, "", NO_SCHEDULE))
         elif name == "general-purpose":

@@ -1,14 +1,14 @@
 """eksctl's ClusterConfig."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from taintwise.decode.pools import eks
 from taintwise.decode.pools.builder import PoolBuilder, stand_in
 from taintwise.decode.pools.definitions import ClusterDefinition
-from taintwise.decode.pools.fields import Field, first_written, name_of, ref_of
+from taintwise.decode.pools.fields import Field, first_doubt, first_written, name_of, ref_of
 from taintwise.decode.pools.node_templates import from_asg_tags
 from taintwise.decode.pools.taint_lists import misspelt_taints
-from taintwise.model.workloads import ObjectRef
 
 _DEFAULT_COUNT = 2
 _DEFAULT_TYPE = "m5.large"
@@ -17,10 +17,10 @@ _SCRIPTS = ("preBootstrapCommands", "overrideBootstrapCommand", "kubeletExtraCon
 
 def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
     clusters = [_cluster(root) for root in objects]
+    counts = Counter(map(_identity, clusters))
     for cluster in clusters:
         # `eksctl create nodegroup` takes a file that has only the groups to add.
-        others = [each for each in clusters if each is not cluster and _identity(each) == _identity(cluster)]
-        if others:
+        if counts[_identity(cluster)] > 1:
             cluster.gaps.append(f"cluster {cluster.name} is in more than one file, and each may hold only a part of it")
         yield cluster
 
@@ -54,12 +54,9 @@ def _cluster(root: Field) -> ClusterDefinition:
 
 def _group(name: str, group: Field, cluster_name: str, is_managed: bool) -> PoolBuilder:
     kind = "ManagedNodeGroup" if is_managed else "NodeGroup"
-    builder, taints = PoolBuilder(name, group, ObjectRef(kind, "", name, "eksctl.io")), group["taints"]
+    builder, taints = PoolBuilder(name, group, kind), group["taints"]
     if isinstance(taints.value, dict) and not is_managed:
-        for key, entry in taints.members().items():
-            builder.taints.read_string(
-                entry, f"{key}={entry.text()}" if ":" in entry.text() else f"{key}:{entry.text()}"
-            )
+        builder.taints.read_mapping(taints)
     else:
         builder.taints.read_entries(taints)
     builder.faults += misspelt_taints(group)
@@ -92,7 +89,7 @@ def _read_machines(builder: PoolBuilder, group: Field) -> None:
 
 def _read_size(builder: PoolBuilder, group: Field) -> None:
     fields = [group[name] for name in ("desiredCapacity", "minSize", "maxSize")]
-    if not any(field.doubt for field in fields):
+    if not first_doubt(fields):
         desired, smallest, largest = (field.number() for field in fields)
         count = next(size for size in (desired, smallest, _DEFAULT_COUNT) if size is not None)
         largest = count if largest is None else largest

@@ -1,13 +1,13 @@
 """A value in a pool's source, which knows its place and whether it can be trusted."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from taintwise.formats.documents import Document, dig
 from taintwise.formats.yaml_scalars import as_text
 from taintwise.model.errors import InputError
-from taintwise.model.origins import FieldPath, FieldRef, dotted
+from taintwise.model.origins import FieldPath, FieldRef, Location, dotted
 from taintwise.model.workloads import ObjectRef
 from taintwise.terraform.sources import BlockSource
 
@@ -40,6 +40,14 @@ class Field:
     def __bool__(self) -> bool:
         """Whether something is, or may be, written here."""
         return self.value not in (None, "", [], {}) or bool(self.doubt)
+
+    @property
+    def file(self) -> str:
+        return self.document.origin.file
+
+    @property
+    def location(self) -> Location:
+        return self.document.origin.locate(self.path)
 
     @property
     def place(self) -> FieldRef:
@@ -112,13 +120,17 @@ class Field:
 
     @property
     def where(self) -> str:
-        location = self.document.origin.locate(self.path)
+        location = self.location
         return f"{location.file}:{location.line}" if location.file else "in the cluster"
 
 
 def first_written(*fields: Field) -> Field:
     """For a setting that has had several names, or that falls back to a default elsewhere."""
     return next((field for field in fields if field.value is not None or field.doubt), fields[0])
+
+
+def first_doubt(fields: Iterable[Field]) -> str:
+    return next(filter(None, (field.doubt for field in fields)), "")
 
 
 def name_of(field: Field) -> str:

@@ -8,7 +8,6 @@ from taintwise.catalog.taints import CONTROL_PLANE_KEYS
 from taintwise.decode.pools.builder import PoolBuilder
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field
-from taintwise.model.nodes import HOSTNAME_LABEL
 
 _SERVER_KEYS = ("tls-san", "cluster-init", "disable", "cni", "write-kubeconfig-mode", "datastore-endpoint")
 _ADDON_NAMES = {"local-storage": "local-path-provisioner"}
@@ -17,7 +16,7 @@ _ADDON_NAMES = {"local-storage": "local-path-provisioner"}
 def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
     by_config = defaultdict(list)
     for root in objects:
-        file = PurePath(root.document.origin.file)
+        file = PurePath(root.file)
         is_drop_in = file.parent.name.endswith(".yaml.d")
         by_config[file.parent.with_suffix("") if is_drop_in else file].append((is_drop_in, file, root))
     for config, files in by_config.items():
@@ -39,9 +38,7 @@ def _definition(config: PurePath, files: list[Field]) -> ClusterDefinition:
     is_server = not _values(files, "server") or any(_values(files, key) for key in _SERVER_KEYS)
     for key in (*CONTROL_PLANE_KEYS, "node-role.kubernetes.io/etcd"):
         builder.label_if((is_server and key == CONTROL_PLANE_KEYS[0]) or None, key)
-    if name:
-        builder.label(HOSTNAME_LABEL, name)
-        builder.size(1, 1)
+    builder.single_node(name)
     is_first = not _values(files, "server") and any(_values(files, key) for key in _SERVER_KEYS)
     found = ClusterDefinition(files[0], builder.name, _platform(config, files), is_whole=is_first)
     if not any(field.flag() for field in _values(files, "disable-agent")):

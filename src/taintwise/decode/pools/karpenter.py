@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from taintwise.catalog.providers import COMPUTE_TYPE_LABEL, KARPENTER_POOL_LABEL
 from taintwise.decode.objects.resources import read_amounts
 from taintwise.decode.objects.stray_fields import stray_fields
 from taintwise.decode.pools.builder import ARCH_LABEL, OS_LABEL, TYPE_LABEL, PoolBuilder
 from taintwise.decode.pools.definitions import ClusterDefinition
-from taintwise.decode.pools.fields import Field, first_written, ref_of
+from taintwise.decode.pools.fields import Field, first_doubt, first_written, ref_of
 from taintwise.model.errors import InputError
 from taintwise.model.pools import Autoscaler, LabelValues
 from taintwise.model.selectors import Requirement, label_number
@@ -19,7 +20,7 @@ _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", *_INCLUSIVE)
 def make_karpenter_pool(builder: PoolBuilder) -> None:
     builder.is_on_demand = True
     builder.autoscaler, builder.min_size = Autoscaler.KARPENTER, 0
-    builder.label("karpenter.sh/nodepool", builder.name)
+    builder.label(KARPENTER_POOL_LABEL, builder.name)
     builder.label("karpenter.sh/capacity-type", "on-demand", "spot", "reserved")
     for key in ("karpenter.sh/registered", "karpenter.sh/initialized"):
         builder.label(key, "true")
@@ -33,13 +34,12 @@ def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
 
 
 def _pool(root: Field, classes: dict[tuple[str, str], Field]) -> PoolBuilder:
-    ref = ref_of(root)
-    builder, is_old = PoolBuilder(ref.name, root, ref), ref.kind == "Provisioner"
+    builder, is_old = PoolBuilder.of_object(root), root.document.kind == "Provisioner"
     spec = root["spec"] if is_old else root["spec", "template", "spec"]
     make_karpenter_pool(builder)
     builder.label(OS_LABEL, "linux", "windows")
     if is_old:
-        builder.label("karpenter.sh/provisioner-name", ref.name)
+        builder.label("karpenter.sh/provisioner-name", builder.name)
     builder.taints.read_entries(spec["taints"])
     builder.startup_taints.read_entries(spec["startupTaints"])
     builder.faults += stray_fields(root.value, spec["taints"].place)
@@ -47,7 +47,7 @@ def _pool(root: Field, classes: dict[tuple[str, str], Field]) -> PoolBuilder:
     builder.read_labels(spec["labels"] if is_old else root["spec", "template", "metadata", "labels"])
     node_class = spec["nodeClassRef"]
     if node_class["group"].text() == "eks.amazonaws.com":
-        builder.label("eks.amazonaws.com/compute-type", "auto")
+        builder.label(COMPUTE_TYPE_LABEL, "auto")
     if named := classes.get((node_class["kind"].text("EC2NodeClass"), node_class["name"].text())):
         builder.read_user_data(named["spec", "userData"])
     _read_limits(builder, root["spec", "limits", "resources"] if is_old else root["spec", "limits"])
@@ -69,13 +69,13 @@ def _read_limits(builder: PoolBuilder, limits: Field) -> None:
 
 def _read_requirements(builder: PoolBuilder, field: Field) -> None:
     by_key: defaultdict[str, list[Requirement]] = defaultdict(list)
-    builder.label_doubt = builder.label_doubt or field.doubt
+    builder.doubt_labels(field.doubt)
     for entry in field.items():
         key = entry["key"].text()
-        if not (cause := next(filter(None, (leaf.doubt for leaf in entry.leaves())), "")):
+        if not (cause := first_doubt(entry.leaves())):
             by_key[key] += _requirements(key, entry)
         elif key:
-            builder.labels[key] = LabelValues((), f"the label {key} of pool {builder.name} is not known: {cause}")
+            builder.doubt_label(key, cause)
         else:
             builder.label_doubt = cause
     for key, requirements in by_key.items():

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from taintwise.catalog.taints import CONTROL_PLANE_KEYS
 from taintwise.decode.pools.builder import PoolBuilder
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, name_of
@@ -11,10 +10,6 @@ from taintwise.decode.pools.kubeadm import read_kubelet_flags
 from taintwise.formats.yaml_reader import read_yaml
 from taintwise.model.errors import InputError
 from taintwise.model.findings import FIXTURES, Assumption
-from taintwise.model.nodes import HOSTNAME_LABEL
-from taintwise.model.pools import LabelValues
-from taintwise.model.taints import NO_SCHEDULE, Taint
-from taintwise.model.workloads import ObjectRef
 
 GROUP = "kind.x-k8s.io"
 
@@ -27,17 +22,16 @@ def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
             role = node["role"].text("control-plane")
             counts[role] += 1
             name = f"{cluster.name}-{role}{counts[role] if counts[role] > 1 else ''}"
-            builder = PoolBuilder(name, node, ObjectRef("Node", "", name, GROUP))
-            _read_node(
-                builder, cluster, is_first=(role, counts[role]) == ("control-plane", 1), is_alone=len(nodes) == 1
-            )
+            builder = PoolBuilder(name, node, "Node")
+            is_first = (role, counts[role]) == ("control-plane", 1)
+            _read_node(builder, cluster, is_first, is_alone=len(nodes) == 1)
             cluster.pools.append(builder)
         if not any(each.taints.places for each in cluster.pools):
             cluster.gaps.append(f"the kind cluster at {root.where} may be only for tests")
         yield cluster
 
 
-def beside_others(definitions: list[ClusterDefinition]) -> list[ClusterDefinition]:
+def without_test_clusters(definitions: list[ClusterDefinition]) -> list[ClusterDefinition]:
     """Next to a real cluster, an untainted kind cluster is one for tests, and its nodes would only hide faults."""
     for_tests = [each for each in definitions if each.source.document.group == GROUP and each.gaps]
     others = [each for each in definitions if each not in for_tests]
@@ -66,13 +60,9 @@ def _read_node(builder: PoolBuilder, cluster: ClusterDefinition, is_first: bool,
         builder.taints.read_entries(taints)
     builder.read_user_data(root["kubeadmConfigPatchesJSON6902"], node["kubeadmConfigPatchesJSON6902"])
     if node["role"].text("control-plane") == "control-plane":
-        key = CONTROL_PLANE_KEYS[0]
-        builder.labels[key] = LabelValues.one_of(key, "")
-        if taints is None and not is_alone:  # kind takes it off a cluster's only node
-            builder.taints.provider_adds(Taint(key, "", NO_SCHEDULE))
+        builder.control_plane(is_tainted=taints is None and not is_alone)  # kind untaints a cluster's only node
     builder.read_labels(node["labels"])
-    builder.label(HOSTNAME_LABEL, builder.name)
-    builder.size(1, 1)
+    builder.single_node(builder.name)
 
 
 def _patches(holder: Field, builder: PoolBuilder) -> Iterator[Field]:

@@ -26,7 +26,7 @@ def as_node_definition(document: Document) -> Document | None:
         group, kind = K3S_GROUP, "Config"
     elif _is_talos(data):
         group, kind = TALOS_GROUP, document.kind or "MachineConfig"
-    elif any(str(dig(each, "type")).lower().startswith(AKS_TYPE) for each in (data, *arm_resources(data))):
+    elif any(str(dig(each, "type")).lower().startswith(AKS_TYPE) for each in (data, *_arm_resources(data))):
         group, kind = ARM_GROUP, "Template"
     else:
         return None
@@ -44,7 +44,7 @@ def _is_talos(data: dict[Any, Any]) -> bool:
     return is_whole or is_node_settings or any(dig(data, "machine", *path) for path in _TALOS_TAINTS)
 
 
-def arm_resources(holder: Any) -> list[Any]:
+def _arm_resources(holder: Any) -> list[Any]:
     """A list, or from the template language's version 2 on, a mapping."""
     resources = dig(holder, "resources")
     return list(resources.values()) if isinstance(resources, dict) else resources if isinstance(resources, list) else []

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from taintwise.decode.pools.builder import PoolBuilder
-from taintwise.decode.pools.definitions import ClusterDefinition, nearest_to
+from taintwise.decode.pools.definitions import ClusterDefinition, nearest_among
 from taintwise.decode.pools.fields import Field, first_written, name_of, ref_of
 from taintwise.decode.pools.taint_lists import TaintList, misspelt_taints
-from taintwise.model.pools import LabelValues
 from taintwise.model.taints import NO_SCHEDULE, Taint
 
 _ROLES = {"master": "control-plane", "controlplane": "control-plane", "apiserver": "api-server", "node": "node"}
@@ -18,7 +17,7 @@ def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
     for root in objects:
         if root.document.kind == "InstanceGroup" and root["spec", "role"].text().lower() != "bastion":
             name = name_of(root["metadata", "labels", "kops.k8s.io/cluster"])
-            owners = nearest_to(root, [each for each in clusters if name in ("", each.name)])
+            owners = nearest_among(each for each in clusters if name in ("", each.name))(root.file)
             for cluster in owners:
                 cluster.is_whole = True
                 cluster.pools.append(_group(root, cluster.source["spec"]))
@@ -28,14 +27,13 @@ def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
 
 
 def _group(root: Field, cluster: Field) -> PoolBuilder:
-    ref, spec = ref_of(root), root["spec"]
-    builder = PoolBuilder(ref.name, root, ref)
+    builder, spec = PoolBuilder.of_object(root), root["spec"]
     role = _ROLES.get(spec["role"].text("Node").lower().replace("-", ""))
     if role is None:
         builder.doubt_all(spec["role"].doubt or f"{spec['role'].text()} is not a role that kOps has; correct it")
     else:
         key = f"node-role.kubernetes.io/{role}"
-        builder.labels[key] = LabelValues.one_of(key, "")
+        builder.exact_label(key)
     builder.taints.read_strings(spec["taints"])
     kubelet = cluster["masterKubelet" if role == "control-plane" else "kubelet"]
     # kOps joins these lists as sets, and gives the cluster's kubelet taints to the control plane too.
@@ -53,7 +51,7 @@ def _group(root: Field, cluster: Field) -> PoolBuilder:
     if gpu.flag() and types[0].startswith(_GPU_FAMILIES):
         builder.taints.provider_adds(Taint("nvidia.com/gpu", "", NO_SCHEDULE))
         builder.label("kops.k8s.io/gpu", "1")
-    builder.label("kops.k8s.io/instancegroup", ref.name)
+    builder.label("kops.k8s.io/instancegroup", builder.name)
     for labels in (kubelet["nodeLabels"], spec["kubelet", "nodeLabels"], spec["nodeLabels"]):
         builder.read_labels(labels)
     builder.read_user_data(spec["additionalUserData"])

@@ -3,14 +3,10 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from taintwise.catalog.taints import CONTROL_PLANE_KEYS
 from taintwise.decode.pools.builder import PoolBuilder
-from taintwise.decode.pools.definitions import ClusterDefinition, nearest_to
+from taintwise.decode.pools.definitions import ClusterDefinition, nearest_among
 from taintwise.decode.pools.fields import Field, name_of
 from taintwise.decode.pools.taint_lists import misspelt_taints
-from taintwise.model.nodes import HOSTNAME_LABEL
-from taintwise.model.pools import LabelValues
-from taintwise.model.taints import NO_SCHEDULE, Taint
 
 
 def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
@@ -18,9 +14,9 @@ def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
     joins = [root for root in objects if root.document.kind == "JoinConfiguration"]
     for root in joins:
         is_control_plane = root["controlPlane"].value is not None
-        name = "joined-control-plane" if is_control_plane else PurePath(root.document.origin.file).stem
+        name = "joined-control-plane" if is_control_plane else PurePath(root.file).stem
         part = ClusterDefinition(root, pools=[_pool(name, root, is_control_plane)])
-        owners = nearest_to(root, clusters)
+        owners = nearest_among(clusters)(root.file)
         for cluster in owners:
             cluster.absorb(part)
         yield from () if owners else (part,)
@@ -31,8 +27,7 @@ def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
 
 
 def _cluster(init: Field, objects: list[Field]) -> ClusterDefinition:
-    file = init.document.origin.file
-    beside = (each for each in objects if each.document.origin.file == file)
+    beside = (each for each in objects if each.file == init.file)
     settings = next((each for each in beside if each.document.kind == "ClusterConfiguration"), init)
     cluster = ClusterDefinition(init, name_of(settings["clusterName"]) or "kubernetes", "kubeadm", is_whole=True)
     cluster.pools.append(_pool("control-plane", init, is_control_plane=True))
@@ -51,9 +46,7 @@ def _pool(name: str, root: Field, is_control_plane: bool) -> PoolBuilder:
     node = root["nodeRegistration", "name"].text()
     builder = PoolBuilder(node or name, root)
     read_registration(builder, root["nodeRegistration"], is_control_plane)
-    if node:
-        builder.label(HOSTNAME_LABEL, node)
-        builder.size(1, 1)
+    builder.single_node(node)
     return builder
 
 
@@ -61,10 +54,7 @@ def read_registration(builder: PoolBuilder, registration: Field, is_control_plan
     builder.taints.read_entries(registration["taints"])
     builder.faults += misspelt_taints(registration)
     if is_control_plane:
-        key = CONTROL_PLANE_KEYS[0]
-        builder.labels[key] = LabelValues.one_of(key, "")
-        if registration["taints"].value is None:  # but an empty list means none
-            builder.taints.provider_adds(Taint(key, "", NO_SCHEDULE))
+        builder.control_plane(is_tainted=registration["taints"].value is None)  # an empty list means none
     read_kubelet_flags(builder, registration["kubeletExtraArgs"])
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from taintwise.decode.pools.fields import Field
 from taintwise.model.frozen import FrozenMap
+from taintwise.model.origins import FieldRef
 from taintwise.model.pools import NodeTemplate, TemplateSource
 from taintwise.model.taints import EFFECTS, Taint, split_taint
 
@@ -18,13 +19,7 @@ def from_asg_tags(holder: Field, tags: Mapping[str, Field], is_managed: bool = F
     if holder.doubt or any(value.doubt for value in own.values()):
         return None
     taints = {Taint(key, *value.text().split(":", 1)): value.place for key, value in own.items()}
-    return NodeTemplate(
-        source=TemplateSource.ASG_TAGS,
-        place=holder.place,
-        taints=FrozenMap({taint: place for taint, place in taints.items() if taint.effect in EFFECTS}),
-        ignored=FrozenMap({taint: place for taint, place in taints.items() if taint.effect not in EFFECTS}),
-        is_only_source=not is_managed,
-    )
+    return _template(TemplateSource.ASG_TAGS, holder, taints, is_only_source=not is_managed)
 
 
 def from_annotation(annotations: Field, machine_taints: tuple[Taint, ...]) -> NodeTemplate | None:
@@ -35,9 +30,10 @@ def from_annotation(annotations: Field, machine_taints: tuple[Taint, ...]) -> No
     stated = [split_taint(text) for text in field.text().split(",") if text.strip()]
     taken = {(taint.key, taint.effect) for taint in stated}
     taints = [*stated, *(taint for taint in machine_taints if (taint.key, taint.effect) not in taken)]
-    return NodeTemplate(
-        source=TemplateSource.ANNOTATION,
-        place=field.place,
-        taints=FrozenMap({taint: field.place for taint in taints if taint.effect in EFFECTS}),
-        ignored=FrozenMap({taint: field.place for taint in taints if taint.effect not in EFFECTS}),
-    )
+    return _template(TemplateSource.ANNOTATION, field, dict.fromkeys(taints, field.place), is_only_source=True)
+
+
+def _template(source: TemplateSource, field: Field, found: dict[Taint, FieldRef], is_only_source: bool) -> NodeTemplate:
+    taints = FrozenMap({taint: place for taint, place in found.items() if taint.effect in EFFECTS})
+    ignored = FrozenMap({taint: place for taint, place in found.items() if taint not in taints})
+    return NodeTemplate(source=source, place=field.place, taints=taints, ignored=ignored, is_only_source=is_only_source)

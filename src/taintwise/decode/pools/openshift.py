@@ -6,11 +6,9 @@ from taintwise.decode.objects.stray_fields import stray_fields
 from taintwise.decode.pools.builder import PoolBuilder
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, first_written, name_of, ref_of
-from taintwise.model.pools import LabelValues
 
-MACHINE_TYPE_KEYS = ("instanceType", "vmSize", "machineType")
-OS_ID_LABEL = "machine.openshift.io/os-id"
-_WORKER = "node-role.kubernetes.io/worker"
+_MACHINE_TYPE_KEYS = ("instanceType", "vmSize", "machineType")
+_OS_ID_LABEL = "machine.openshift.io/os-id"
 
 
 def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
@@ -25,13 +23,12 @@ def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
 
 
 def _pool(root: Field, scaler: Field | None) -> PoolBuilder:
-    ref, machine = ref_of(root), root["spec", "template", "spec"]
-    builder = PoolBuilder(ref.name, root, ref)
+    builder, machine = PoolBuilder.of_object(root), root["spec", "template", "spec"]
     builder.taints.read_entries(machine["taints"])
     builder.faults += stray_fields(root.value, machine["taints"].place)
-    builder.machines(first_written(*(machine["providerSpec", "value", key] for key in MACHINE_TYPE_KEYS)).text())
-    builder.system(root["spec", "template", "metadata", "labels", OS_ID_LABEL])
-    builder.labels[_WORKER] = LabelValues.one_of(_WORKER, "")
+    builder.machines(first_written(*(machine["providerSpec", "value", key] for key in _MACHINE_TYPE_KEYS)).text())
+    builder.system(root["spec", "template", "metadata", "labels", _OS_ID_LABEL])
+    builder.exact_label("node-role.kubernetes.io/worker")
     builder.read_labels(machine["metadata", "labels"])  # those in spec.template.metadata stay on the Machine
     bounds = (scaler["minReplicas"].number(), scaler["maxReplicas"].number()) if scaler else (None, None)
     builder.fixed_or_scaled(scaler is not None, root["spec", "replicas"].number(default=1), bounds)

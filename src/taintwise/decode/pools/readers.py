@@ -67,4 +67,4 @@ def read_definitions(documents: Iterable[Document]) -> list[ClusterDefinition]:
             elif meant := next((name for name in kinds if _letters(name) == _letters(document.kind)), None):
                 raise document.error(f"there is no kind {document.kind}; did you mean {meant}?", ("kind",))
     found = [definition for reader, objects in by_reader.items() for definition in reader(objects)]
-    return kind.beside_others(found)
+    return kind.without_test_clusters(found)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from taintwise.decode.objects.entries import taint_faults
-from taintwise.decode.pools.fields import Field
+from taintwise.decode.pools.fields import Field, first_doubt
 from taintwise.model.errors import nearest
 from taintwise.model.origins import FieldError, FieldRef
 from taintwise.model.taints import EFFECTS, NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, split_taint
@@ -45,7 +45,7 @@ class TaintList:
     def refuse(self, place: FieldRef, problem: str, hint: str) -> None:
         self._faults.append(FieldError("invalid-taint", place, problem, hint))
 
-    def read_entries(self, field: Field, spelling: dict[str, str] = KUBERNETES, extra: tuple[str, ...] = ()) -> None:
+    def read_entries(self, field: Field, extra: tuple[str, ...] = ()) -> None:
         """A list of `{key, value, effect}` in YAML."""
         self.doubt_because(field.doubt)
         if not field.doubt:
@@ -53,7 +53,7 @@ class TaintList:
         for entry in field.items() if isinstance(field.value, list) else ():
             self.doubt_because(entry.doubt)
             if isinstance(entry.value, dict):
-                self._read_entry(entry, spelling)
+                self._read_entry(entry, KUBERNETES)
 
     def read_blocks(self, field: Field, entries: list[Field], spelling: dict[str, str]) -> None:
         """The same in Terraform, which turns a number or a boolean into a string."""
@@ -70,6 +70,12 @@ class TaintList:
         self.doubt_because(field.doubt)
         for entry in field.items():
             self.read_string(entry, entry.text())
+
+    def read_mapping(self, field: Field) -> None:
+        """Of keys to `value:Effect`, or to an effect alone."""
+        self.doubt_because(field.doubt)
+        for key, entry in field.members().items():
+            self.read_string(entry, f"{key}={entry.text()}" if ":" in entry.text() else f"{key}:{entry.text()}")
 
     def read_string(self, field: Field, text: str) -> None:
         self.doubt_because(field.doubt)
@@ -93,7 +99,7 @@ class TaintList:
 
     def _read_entry(self, entry: Field, spelling: dict[str, str]) -> None:
         parts = [entry[name] for name in ("key", "value", "effect")]
-        if cause := next(filter(None, (part.doubt for part in parts)), ""):
+        if cause := first_doubt(parts):
             self.doubt_because(cause)
         else:
             key, value, effect = ("" if isinstance(part.value, dict | list) else part.text() for part in parts)

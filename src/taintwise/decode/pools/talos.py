@@ -3,15 +3,11 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from taintwise.catalog.taints import CONTROL_PLANE_KEYS
 from taintwise.decode.pools.builder import PoolBuilder
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, first_written, name_of
 from taintwise.decode.pools.kubeadm import read_kubelet_flags
 from taintwise.model.findings import UNKNOWN_VALUE, Assumption
-from taintwise.model.nodes import HOSTNAME_LABEL
-from taintwise.model.pools import LabelValues
-from taintwise.model.taints import NO_SCHEDULE, Taint
 from taintwise.model.unread import Unread, UnreadKind
 
 
@@ -28,8 +24,8 @@ def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
     for cluster in by_name.values():
         cluster.gaps.append("a Talos node may have a configuration or a patch that is not in the input")
         yield cluster
-    with_machine = {each.document.origin.file for each in objects if _is_whole(each)}
-    for patch in (each for each in objects if each.document.origin.file not in with_machine and _has_taints(each)):
+    with_machine = {each.file for each in objects if _is_whole(each)}
+    for patch in (each for each in objects if each.file not in with_machine and _has_taints(each)):
         yield ClusterDefinition(patch, unread=[_unread(patch)])
 
 
@@ -53,24 +49,21 @@ def _unread(patch: Field) -> Unread:
 
 
 def _pool(root: Field, objects: list[Field], cluster: ClusterDefinition) -> PoolBuilder:
-    machine, file = root["machine"], root.document.origin.file
-    beside = (each for each in objects if each.document.origin.file == file)
+    machine, file = root["machine"], root.file
+    beside = (each for each in objects if each.file == file)
     node = next((each for each in beside if each.document.kind == "KubeNodeConfig"), None)
     hostname = machine["network", "hostname"].text()
     builder = PoolBuilder(hostname or PurePath(file).stem, root)
     taints = machine["nodeTaints"] if node is None else node["taints"]
-    builder.taints.doubt_because(taints.doubt)
-    for key, entry in taints.members().items():
-        builder.taints.read_string(entry, f"{key}={entry.text()}" if ":" in entry.text() else f"{key}:{entry.text()}")
+    builder.taints.read_mapping(taints)
     builder.taints.read_entries(machine["kubelet", "extraConfig", "registerWithTaints"])
     read_kubelet_flags(builder, machine["kubelet", "extraArgs"])
     if _is_control_plane(root):
-        key, settings = CONTROL_PLANE_KEYS[0], root["cluster"]
-        builder.labels[key] = LabelValues.one_of(key, "")
+        settings = root["cluster"]
         allowed = first_written(settings["allowSchedulingOnControlPlanes"], settings["allowSchedulingOnMasters"])
         builder.taints.doubt_because(allowed.doubt)
-        if node is None and allowed.flag() is False:  # a KubeNodeConfig lists that taint like any other
-            builder.taints.provider_adds(Taint(key, "", NO_SCHEDULE))
+        # A KubeNodeConfig lists that taint like any other.
+        builder.control_plane(is_tainted=node is None and allowed.flag() is False)
     elif node is None and taints:
         message = (
             f"The nodeTaints of a Talos worker ({taints.where}) are taken to reach it, but NodeRestriction lets no "
@@ -78,7 +71,5 @@ def _pool(root: Field, objects: list[Field], cluster: ClusterDefinition) -> Pool
         )
         cluster.assumptions.append(Assumption(UNKNOWN_VALUE, message))
     builder.read_labels(machine["nodeLabels"] if node is None else node["labels"])
-    if hostname:
-        builder.label(HOSTNAME_LABEL, hostname)
-        builder.size(1, 1)
+    builder.single_node(hostname)
     return builder

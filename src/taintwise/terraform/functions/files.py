@@ -11,7 +11,7 @@ from pathlib import Path
 
 from taintwise.formats.files import is_file, real_path
 from taintwise.model.errors import InputError
-from taintwise.terraform.modules import read_source_file
+from taintwise.terraform.modules import is_within, read_source_file
 from taintwise.terraform.parser import Parser
 from taintwise.terraform.sources import USE_A_PLAN
 from taintwise.terraform.syntax import Expression, Place
@@ -20,12 +20,6 @@ from taintwise.terraform.values import Data, EvaluationError, NotKnownError, Set
 
 _MOST_FOLDERS_LISTED = 10_000  # for one root module
 _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
-
-
-def is_within(path: Path, folders: Iterable[Path]) -> bool:
-    """The folders are real paths."""
-    real = real_path(path)
-    return any(real.is_relative_to(folder) for folder in folders)
 
 
 class Files:

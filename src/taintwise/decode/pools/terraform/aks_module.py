@@ -6,7 +6,6 @@ from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, first_written
 from taintwise.decode.pools.terraform import azure
 from taintwise.decode.pools.terraform.links import label_of
-from taintwise.model.workloads import ObjectRef
 
 
 def cluster(call: Field) -> ClusterDefinition:
@@ -19,19 +18,15 @@ def cluster(call: Field) -> ClusterDefinition:
         name = settings["name"].text()
         # By default the module ends the name with four random characters.
         is_exact = settings["create_before_destroy"].flag(default=True) is False
-        builder = _builder("azurerm_kubernetes_cluster_node_pool", name or handle, settings)
+        builder = PoolBuilder(name or handle, settings, "azurerm_kubernetes_cluster_node_pool")
         found.pools.append(azure.read_pool(builder, name if is_exact else ""))
     aks.add_provisioning(found, call["node_provisioning_profile"]["mode"])
     return found
 
 
-def _builder(kind: str, name: str, settings: Field) -> PoolBuilder:
-    return PoolBuilder(name, settings, ObjectRef(kind, "", name, settings.document.group))
-
-
 def _default_pool(call: Field) -> PoolBuilder:
     name = call["agents_pool_name"].text("nodepool")
-    builder = _builder("azurerm_kubernetes_cluster", name or label_of(call), call)
+    builder = PoolBuilder(name or label_of(call), call, "azurerm_kubernetes_cluster")
     builder.taints.read_strings(call["agents_taints"])
     azure.reserve_for_addons(builder, call["only_critical_addons_enabled"])
     aks.label_nodes(builder, name, "system", "Regular")

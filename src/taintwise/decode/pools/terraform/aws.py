@@ -1,15 +1,14 @@
 """Amazon EKS, as plain resources. In a plan, the EKS module has become these too."""
 
 import re
-from collections.abc import Sequence
 
 from taintwise.decode.pools import eks
 from taintwise.decode.pools.builder import ARCH_LABEL, OS_LABEL, PoolBuilder
 from taintwise.decode.pools.definitions import ClusterDefinition
-from taintwise.decode.pools.fields import Field, first_written
+from taintwise.decode.pools.fields import Field, first_doubt, first_written
 from taintwise.decode.pools.node_templates import from_asg_tags
 from taintwise.decode.pools.taint_lists import UPPER_CASE
-from taintwise.decode.pools.terraform.links import label_of
+from taintwise.decode.pools.terraform.links import BlockIndex, label_of
 from taintwise.decode.pools.terraform.user_data import read_launch_template
 
 _JOINS_A_CLUSTER = re.compile(r"bootstrap\.sh|kind: *NodeConfig|\[settings\.kubernetes\]|EKSBootstrap")
@@ -25,7 +24,7 @@ def cluster(block: Field) -> ClusterDefinition:
     return found
 
 
-def node_group(block: Field, launch_templates: Sequence[Field]) -> PoolBuilder:
+def node_group(block: Field, launch_templates: BlockIndex) -> PoolBuilder:
     name = block["node_group_name"].text()
     builder = PoolBuilder(name or block["node_group_name_prefix"].text().rstrip("-") or label_of(block), block)
     builder.taints.read_blocks(block["taint"], block["taint"].blocks(), UPPER_CASE)
@@ -59,11 +58,11 @@ def fargate_profile(block: Field) -> PoolBuilder:
     return eks.fargate_profile(name, block, block["selector"], block["selector"].blocks())
 
 
-def self_managed_group(block: Field, launch_templates: Sequence[Field]) -> PoolBuilder | None:
+def self_managed_group(block: Field, launch_templates: BlockIndex) -> PoolBuilder | None:
     """An Auto Scaling group is a pool if it has the tag that a cluster's instances need."""
     tags = first_written(block["tag"], block["tags"])
     keys = [each["key"] for each in tags.blocks()]
-    key_doubt = next(filter(None, (key.doubt for key in keys)), "")
+    key_doubt = first_doubt(keys)
     if not (tags.doubt or key_doubt or any(key.text().startswith("kubernetes.io/cluster/") for key in keys)):
         return None
     builder = PoolBuilder(block["name"].text() or label_of(block), block)

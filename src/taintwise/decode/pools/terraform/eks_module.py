@@ -12,7 +12,6 @@ from taintwise.decode.pools.terraform.aws import read_machines
 from taintwise.decode.pools.terraform.links import label_of, remote_module
 from taintwise.decode.pools.terraform.user_data import read_script
 from taintwise.model.findings import UNKNOWN_VALUE, Assumption
-from taintwise.model.workloads import ObjectRef
 
 _BEFORE_VERSION_18 = ("node_groups", "worker_groups", "worker_groups_launch_template")
 
@@ -87,7 +86,7 @@ def _read_user_data(builder: PoolBuilder, group: Group, is_managed: bool) -> Non
 
 
 def _builder(kind: str, name: str, group: Group) -> PoolBuilder:
-    builder = PoolBuilder(name, group.own, ObjectRef(kind, "", name, group.own.document.group))
+    builder = PoolBuilder(name, group.own, kind)
     _read_user_data(builder, group, is_managed=kind == "eks_managed_node_group")
     if group["user_data_template_path"] or group["launch_template_id"]:
         builder.doubt_all("its user data is in a template that is not read; check a plan")

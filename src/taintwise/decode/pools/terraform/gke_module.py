@@ -6,7 +6,6 @@ from taintwise.decode.pools.fields import Field, first_written
 from taintwise.decode.pools.taint_lists import UPPER_CASE
 from taintwise.decode.pools.terraform import google
 from taintwise.decode.pools.terraform.links import label_of
-from taintwise.model.workloads import ObjectRef
 
 _POOL_KIND = "google_container_node_pool"
 _ONLY_POOL = "default-node-pool"  # if `node_pools` is not set
@@ -48,7 +47,7 @@ def _default_pool(call: Field, first: Field) -> list[PoolBuilder]:
     removal, count = call["remove_default_node_pool"], call["initial_node_count"].number(default=0)
     if removal.flag():
         return []
-    builder = PoolBuilder(google.DEFAULT_POOL, call, _ref(call, google.CLUSTER_KIND, google.DEFAULT_POOL))
+    builder = PoolBuilder(google.DEFAULT_POOL, call, google.CLUSTER_KIND)
     google.describe_nodes(builder, google.DEFAULT_POOL, _machine(call, first)._replace(has_accelerator=False))
     builder.doubt_all(removal.doubt or call["initial_node_count"].doubt)
     builder.size(count, count, can_scale=False)
@@ -56,13 +55,9 @@ def _default_pool(call: Field, first: Field) -> list[PoolBuilder]:
     return [builder]
 
 
-def _ref(call: Field, kind: str, name: str) -> ObjectRef:
-    return ObjectRef(kind, "", name, call.document.group)
-
-
 def _pool(call: Field, settings: Field, name: str, folder: str) -> PoolBuilder:
     title = name or f"{label_of(call)}.{'.'.join(map(str, settings.path))}"
-    builder = PoolBuilder(title, settings, _ref(call, _POOL_KIND, title))
+    builder = PoolBuilder(title, settings, _POOL_KIND)
     # The update variants end the name with random digits.
     google.describe_nodes(builder, "" if "update-variant" in folder else name, _machine(call, settings))
     google.label_provisioning(builder, settings)

@@ -45,10 +45,7 @@ def cluster(block: Field) -> ClusterDefinition:
 
 
 def add_provisioning(found: ClusterDefinition, enabled: Field) -> None:
-    if enabled.flag():
-        found.pools.append(on_demand("auto-provisioned", enabled, "GKE"))
-    elif enabled.doubt:
-        found.gaps.append(f"whether {found.name} provisions nodes by itself is not known: {enabled.doubt}")
+    found.add_provisioning(enabled, enabled.flag(), "GKE")
 
 
 def set_load_balancing(found: ClusterDefinition, is_enabled: bool | None) -> None:
@@ -150,7 +147,7 @@ def spread_over(builder: PoolBuilder, zones: int) -> None:
         builder.max_size = builder.max_size * zones if zones else None
 
 
-def settle(found: ClusterDefinition) -> None:
+def finish(found: ClusterDefinition) -> None:
     """Once all of a cluster's pools are known. GKE taints a GPU pool only if one without GPUs was there before it."""
     # In a state the cluster also lists the pools that are resources of their own, and those come later.
     found.pools = list({builder.name: builder for builder in found.pools}.values())

@@ -7,7 +7,7 @@ from taintwise.decode.pools.builder import PoolBuilder
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field
 from taintwise.decode.pools.terraform import aws, azure, digitalocean, google, remote_modules
-from taintwise.decode.pools.terraform.links import referred
+from taintwise.decode.pools.terraform.links import BlockIndex
 from taintwise.decode.pools.terraform.unread import unread_among, unread_pools
 from taintwise.formats.files import is_folder
 from taintwise.model.errors import InputError
@@ -21,6 +21,7 @@ _CLUSTERS = {
     "aws_eks_cluster": aws.cluster,
     "azurerm_kubernetes_cluster": azure.cluster,
 }
+_CLUSTER_NAMES = ("name", "cluster_name")
 _CLUSTER_ARGUMENTS = {"doks": "cluster_id", "gke": "cluster", "eks": "cluster_name", "aks": "kubernetes_cluster_id"}
 
 
@@ -30,19 +31,19 @@ def read(blocks: list[Field]) -> Iterator[ClusterDefinition]:
         by_root[block.document.origin.root].append(block)
     for own in by_root.values():
         try:
-            yield from _settled(own)
+            yield from _of_root(own)
         except InputError as error:
             if not is_folder(own[0].document.origin.root):  # a plan
                 raise
             yield ClusterDefinition(own[0], unread=[unread_module(Location(error.file, error.line), error.cause)])
 
 
-def _settled(blocks: list[Field]) -> list[ClusterDefinition]:
+def _of_root(blocks: list[Field]) -> list[ClusterDefinition]:
     definitions = _definitions(blocks)
     has_loose_tags = any(block.document.kind == "aws_autoscaling_group_tag" for block in blocks)
     for found in definitions:
         if found.platform == "gke":
-            google.settle(found)
+            google.finish(found)
         for builder in found.pools if has_loose_tags else ():
             builder.node_template = None
         found.unread += unread_pools(found.pools)
@@ -50,20 +51,25 @@ def _settled(blocks: list[Field]) -> list[ClusterDefinition]:
 
 
 def _definitions(blocks: list[Field]) -> list[ClusterDefinition]:
-    clusters = [found for block in blocks if (found := _cluster(block))]
-    has_eks = any(each.platform == "eks" for each in clusters)
-    launch_templates = [block for block in blocks if block.document.kind == "aws_launch_template"]
-    strays = [_remarks(blocks)]
+    clusters = {block: found for block in blocks if (found := _cluster(block))}
+    by_platform = {
+        platform: BlockIndex([block for block, each in clusters.items() if each.platform == platform], _CLUSTER_NAMES)
+        for platform in _CLUSTER_ARGUMENTS
+    }
+    has_eks = any(each.platform == "eks" for each in clusters.values())
+    launch_templates = BlockIndex([block for block in blocks if block.document.kind == "aws_launch_template"])
+    unattached = [_remarks(blocks)]
     for block in blocks:
-        if any(block is each.source for each in clusters) or not (part := _part(block, launch_templates, has_eks)):
+        if block in clusters or not (part := _part(block, launch_templates, has_eks)):
             continue
-        owners = _owners(part, clusters)
+        argument = _CLUSTER_ARGUMENTS.get(part.platform)
+        owners = by_platform[part.platform].meant_by(block[argument]) if argument else list(clusters)
         for owner in owners:
-            owner.absorb(part)
+            clusters[owner].absorb(part)
         if not owners:
-            part.name = block[_CLUSTER_ARGUMENTS[part.platform]].text() if part.platform in ("eks", "gke") else ""
-            strays.append(part)
-    return [*clusters, *strays]
+            part.name = block[argument].text() if argument in ("cluster", "cluster_name") else ""  # not an ID
+            unattached.append(part)
+    return [*clusters.values(), *unattached]
 
 
 def _cluster(block: Field) -> ClusterDefinition | None:
@@ -73,16 +79,7 @@ def _cluster(block: Field) -> ClusterDefinition | None:
     return _CLUSTERS[kind](block) if kind in _CLUSTERS else None
 
 
-def _owners(part: ClusterDefinition, clusters: list[ClusterDefinition]) -> list[ClusterDefinition]:
-    if not part.platform:
-        return clusters
-    alike = [each for each in clusters if each.platform == part.platform]
-    reference = part.source[_CLUSTER_ARGUMENTS[part.platform]]
-    meant = referred(reference, [each.source for each in alike], ("name", "cluster_name"))
-    return [each for each in alike if any(each.source is block for block in meant)]
-
-
-def _part(block: Field, launch_templates: list[Field], has_eks: bool) -> ClusterDefinition | None:
+def _part(block: Field, launch_templates: BlockIndex, has_eks: bool) -> ClusterDefinition | None:
     def with_pool(platform: str, builder: PoolBuilder | None) -> ClusterDefinition | None:
         return ClusterDefinition(block, platform=platform, pools=[builder]) if builder else None
 

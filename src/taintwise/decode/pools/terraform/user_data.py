@@ -4,11 +4,10 @@ import base64
 import re
 import tomllib
 import zlib
-from collections.abc import Sequence
 
 from taintwise.decode.pools.builder import PoolBuilder
 from taintwise.decode.pools.fields import Field
-from taintwise.decode.pools.terraform.links import referred
+from taintwise.decode.pools.terraform.links import BlockIndex
 from taintwise.formats.documents import dig
 
 _LONGEST_SCRIPT = 2**20
@@ -48,9 +47,9 @@ def _read_bottlerocket(builder: PoolBuilder, script: str, field: Field) -> bool:
     return True
 
 
-def read_launch_template(builder: PoolBuilder, reference: Field, templates: Sequence[Field]) -> list[str]:
+def read_launch_template(builder: PoolBuilder, reference: Field, templates: BlockIndex) -> list[str]:
     """Returns the script of each template that it may mean."""
-    found = referred(reference, templates) if reference else []
+    found = templates.meant_by(reference) if reference else []
     if not found:
         builder.doubt_all(reference.doubt or "its launch template is not in the input; add the nodes with --cluster")
     return [read_script(builder, each["user_data"], is_used=len(found) == 1, is_encoded=True) for each in found]
