@@ -30,16 +30,25 @@ _MANIFESTS = ("items[]", "fixes[].handover.content")  # their keys are Kubernete
 
 def flags():
     root = taintwise("--help").out
-    commands = re.findall(r"^  (\w+) ", root.partition("Commands:")[2], re.MULTILINE)
     lines = set(_flags("taintwise", root))
-    for command in commands:
+    for command in (name for names in command_groups(root).values() for name in names):
         lines |= set(_flags(f"taintwise {command}", taintwise(command, "--help").out))
     return lines
 
 
+def _sections(help_text):
+    """The indented lines under each heading."""
+    return dict(re.findall(r"^(\S.*):((?:\n  .*)+)", help_text, re.MULTILINE))
+
+
+def command_groups(help_text):
+    groups = {title: text for title, text in _sections(help_text).items() if title not in ("Arguments", "Options")}
+    return {title: re.findall(r"^  (\w+) ", text, re.MULTILINE) for title, text in groups.items()}
+
+
 def _flags(command, help_text):
     yield command
-    for option in re.split(r"\n  (?=-)", help_text.partition("Options:")[2].partition("Commands:")[0])[1:]:
+    for option in re.split(r"\n  (?=-)", _sections(help_text)["Options"])[1:]:
         spelling, _, rest = option.replace("\n", "  ").partition("  ")
         names = re.findall(r"(?:^|, | / )(--?[\w-]+)", spelling)
         takes = "" if spelling.endswith(names[-1]) else " VALUE"

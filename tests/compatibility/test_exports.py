@@ -20,9 +20,9 @@ def test_every_type_in_a_result_is_exported():
 
 
 def test_type_checkers_see_the_same_exports_as_a_star_import():
-    tree = ast.parse(Path(taintwise.__file__).read_text())
+    tree = ast.parse(Path(taintwise.__file__).with_suffix(".pyi").read_text())
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and "taintwise" in node.module]
-    static = {alias.name: node.module for node in imports for alias in node.names}
+    static = {alias.asname: node.module for node in imports for alias in node.names}
     assert static == {name: getattr(taintwise, name).__module__ for name in taintwise.__all__}
 
 

@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from commands import taintwise
 from compatibility import python_api, served, surface
 from compatibility.surface import RELEASED
+from taintwise.cli.main import COMMANDS
 
 
 def gone(name, lines):
@@ -21,6 +23,12 @@ def test_python_callers_keep_working():
 @pytest.mark.parametrize("name", ["flags", "json-keys", "policy-schema", "chart-values"])
 def test_nothing_is_gone_from(name):
     assert gone(name, getattr(surface, name.replace("-", "_"))()) == []
+
+
+def test_the_help_lists_each_command_in_one_group():
+    groups = surface.command_groups(taintwise("--help").out)
+    assert groups["Check and Fix Commands"] == ["check", "fix", "diff"]
+    assert [name for names in groups.values() for name in names] == list(COMMANDS)
 
 
 def test_no_route_metric_or_label_is_gone(api_server, tmp_path):

@@ -5,33 +5,31 @@ import os
 import sys
 from importlib import import_module
 from io import TextIOWrapper
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from taintwise import __version__
 from taintwise.cli.console import complain
 from taintwise.model.errors import TaintwiseError
 
-COMMANDS = (
-    "check",
-    "explain",
-    "simulate",
-    "drain",
-    "fix",
-    "diff",
-    "matrix",
-    "snapshot",
-    "pull",
-    "rules",
-    "init",
-    "schema",
-    "export",
-    "run",
-    "status",
-    "override",
-)
+_GROUPS = {
+    "Check and Fix Commands": ("check", "fix", "diff"),
+    "Troubleshooting and Rehearsal Commands": ("explain", "simulate", "matrix", "snapshot"),
+    "Cluster Management Commands": ("drain", "run", "status", "override"),
+    "Setup and Reference Commands": ("init", "pull", "rules", "schema", "export"),
+}
+COMMANDS = tuple(name for names in _GROUPS.values() for name in names)
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+class _GroupedCommands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for title, names in _GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(200)) for name in names])
 
 
 def _print_version(wanted: bool) -> None:
@@ -53,6 +51,7 @@ def _root(
 def build_app(commands: tuple[str, ...]) -> typer.Typer:
     app = typer.Typer(
         callback=_root,
+        cls=_GroupedCommands if commands == COMMANDS else None,
         no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
