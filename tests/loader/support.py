@@ -9,6 +9,21 @@ import taintwise
 from controlplane import manifests as m
 
 FOR_EVER = {"operator": "Exists", "effect": "NoExecute"}  # gives never-fails-over, and nothing else
+MODULE = """
+variable "effect" { default = "NoSchedule" }
+resource "digitalocean_kubernetes_cluster" "main" {
+  name = "main"
+  node_pool {
+    name       = "only"
+    node_count = 2
+    taint {
+      key    = "team"
+      value  = "a"
+      effect = var.effect
+    }
+  }
+}
+"""
 
 
 def dump(*objects):

@@ -5,7 +5,7 @@ import pytest
 import taintwise
 from commands import taintwise as command
 from controlplane import manifests as m
-from loader.support import assumed, checked, dump, errors, found, policy, stuck, write
+from loader.support import MODULE, assumed, checked, dump, errors, found, policy, stuck, write
 
 WEB = [("never-fails-over", "Deployment/default/web")]
 TAINTED = m.node("tainted", taints=[m.taint("gpu")])
@@ -124,23 +124,6 @@ def test_a_misspelt_path_of_a_cluster_is_reported():
 def test_values_with_no_chart_to_take_them_are_reported():
     write({"web.yaml": stuck()})
     assert "no Helm chart" in assumed(checked(".", set_values=["a=b"]), "unused-option")
-
-
-MODULE = """
-variable "effect" { default = "PreferNoSchedule" }
-resource "digitalocean_kubernetes_cluster" "main" {
-  name = "main"
-  node_pool {
-    name       = "only"
-    node_count = 2
-    taint {
-      key    = "team"
-      value  = "a"
-      effect = var.effect
-    }
-  }
-}
-"""
 
 
 def test_each_cluster_evaluates_a_shared_module_with_its_own_variables():

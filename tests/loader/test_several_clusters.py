@@ -10,24 +10,9 @@ import taintwise
 from commands import taintwise as command
 from controlplane import manifests as m
 from controlplane import tool
-from loader.support import assumed, checked, write
+from loader.support import MODULE, assumed, checked, write
 
 TAINTED = m.node("one", taints=[m.taint("gpu")])
-MODULE = """
-variable "effect" { default = "NoSchedule" }
-resource "digitalocean_kubernetes_cluster" "main" {
-  name = "main"
-  node_pool {
-    name       = "only"
-    node_count = 2
-    taint {
-      key    = "team"
-      value  = "a"
-      effect = var.effect
-    }
-  }
-}
-"""
 APPS = {f"apps/{name}/web.yaml": m.deployment("web") for name in ("production", "staging")}
 
 

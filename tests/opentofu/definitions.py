@@ -4,20 +4,19 @@ import json
 import random as randomness
 
 from opentofu.spelling import COMPUTED, TAINT_TYPE, Workspace, literal
-from opentofu.tofu import CLOUDS, required_providers
+from opentofu.tofu import AKS_ID, CLOUDS, required_providers
 
-_EFFECTS = {"NO_SCHEDULE": "NoSchedule", "PREFER_NO_SCHEDULE": "PreferNoSchedule", "NO_EXECUTE": "NoExecute"}
+EFFECTS = {"NO_SCHEDULE": "NoSchedule", "PREFER_NO_SCHEDULE": "PreferNoSchedule", "NO_EXECUTE": "NoExecute"}
 _KEYS = ("dedicated", "example.com/team", "gpu", "spot", "tier")
 _VALUES = ("batch", "web-1", "true", "7", "a.b")
 _DECOY_TAINTS = [{"key": "decoy", "value": "decoy", "effect": "NO_EXECUTE"}]
 _DECOY_LABELS = {"decoy": "decoy"}
 _TYPES = {"google": "google_container_node_pool", "aws": "aws_eks_node_group"}
 _TYPES |= {"azurerm": "azurerm_kubernetes_cluster_node_pool"}
-_AKS_ID = "/subscriptions/0/resourceGroups/g/providers/Microsoft.ContainerService/managedClusters/c"
 _FIXED = {
     "google": {"cluster": "main"},
     "aws": {"cluster_name": "main", "node_role_arn": "arn:aws:iam::123456789012:role/nodes", "subnet_ids": ["a"]},
-    "azurerm": {"kubernetes_cluster_id": _AKS_ID, "vm_size": "Standard_D2s_v3"},
+    "azurerm": {"kubernetes_cluster_id": AKS_ID, "vm_size": "Standard_D2s_v3"},
 }
 _SCALING = {"desired_size": 1, "min_size": 1, "max_size": 2}
 _POOL_TYPE = f"""object({{
@@ -43,7 +42,7 @@ def _attributes(values):
 
 
 def _aks_strings(taints):
-    return f'[for one in {taints} : format("%s=%s:%s", one.key, one.value, {literal(_EFFECTS)}[one.effect])]'
+    return f'[for one in {taints} : format("%s=%s:%s", one.key, one.value, {literal(EFFECTS)}[one.effect])]'
 
 
 class _Generator(Workspace):
@@ -78,8 +77,7 @@ module "pool" {{
     def _taints(self):
         keys = self.random.sample(_KEYS, self.random.choice([0, 1, 1, 2, 3]))
         return [
-            {"key": key, "value": self.random.choice(_VALUES), "effect": self.random.choice([*_EFFECTS])}
-            for key in keys
+            {"key": key, "value": self.random.choice(_VALUES), "effect": self.random.choice([*EFFECTS])} for key in keys
         ]
 
     def _labels(self):

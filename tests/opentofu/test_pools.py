@@ -8,11 +8,10 @@ from typing import NamedTuple
 import pytest
 
 import taintwise
-from opentofu.definitions import write_definitions
+from opentofu.definitions import EFFECTS, write_definitions
 from opentofu.tofu import mocked_plan
 from taintwise.terraform.functions import FUNCTIONS
 
-_EFFECTS = {"NO_SCHEDULE": "NoSchedule", "PREFER_NO_SCHEDULE": "PreferNoSchedule", "NO_EXECUTE": "NoExecute"}
 _PROVIDERS_LABEL = re.compile(r"kubernetes\.io/|google\.com/|amazonaws\.com/|azure\.com/|^agentpool$")
 _DEFINITIONS_IN_A_PLAN = 200
 
@@ -23,7 +22,7 @@ class Planned(NamedTuple):
 
 
 def _planned(settings, labels="labels"):
-    taints = [f"{each['key']}={each['value']}:{_EFFECTS[each['effect']]}" for each in settings.get("taint") or ()]
+    taints = [f"{each['key']}={each['value']}:{EFFECTS[each['effect']]}" for each in settings.get("taint") or ()]
     return Planned({*taints, *(settings.get("node_taints") or ())}, settings.get(labels) or {})
 
 

@@ -7,8 +7,8 @@ import subprocess
 from controlplane.binaries import package_folder, tool
 
 CLOUDS = ("google", "aws", "azurerm")
-_CLUSTER_ID = "/subscriptions/0/resourceGroups/g/providers/Microsoft.ContainerService/managedClusters/c"
-_MOCKS = {"azurerm": f'mock_resource "azurerm_kubernetes_cluster" {{ defaults = {{ id = "{_CLUSTER_ID}" }} }}'}
+AKS_ID = "/subscriptions/0/resourceGroups/g/providers/Microsoft.ContainerService/managedClusters/c"
+_MOCKS = {"azurerm": f'mock_resource "azurerm_kubernetes_cluster" {{ defaults = {{ id = "{AKS_ID}" }} }}'}
 
 
 def run(folder, *arguments):

@@ -6,6 +6,8 @@ from textwrap import dedent
 import taintwise
 from controlplane.manifests import daemonset, deployment
 
+CA = "cluster-autoscaler"
+CONTROL_PLANE = "node-role.kubernetes.io/control-plane:NoSchedule"
 COREDNS = "Deployment/kube-system/coredns"
 
 

@@ -191,3 +191,24 @@ def test_a_folder_of_variables_nearby_gives_the_files_that_are_for_this_module(r
     assert var_file_choices(root / "stacks/eks") == []
     found = var_file_choices(root / "stacks/eks", Settings(scanned=(root,)))
     assert found == [root / "vars/prod/common.tfvars", root / "vars/prod/eks.tfvars"]
+
+
+@pytest.mark.parametrize(
+    ("installed", "constraint", "is_used"),
+    [
+        ("1.2.3", "", True),
+        ("1.2.3", "1.2.3", True),
+        ("1.2.30", "1.2.3", False),
+        ("2.4.0", "~> 2.1", True),
+        ("2.0.0", "~> 2.1", False),
+        ("20.1.0", "~> 2.1", False),
+        ("4.0.0", ">= 5", False),
+        ("5.1.0", ">= 5, < 6", True),
+    ],
+)
+def test_an_installed_module_is_read_only_if_its_version_is_still_wanted(repository, installed, constraint, is_used):
+    entry = {"Key": "m", "Source": "registry.terraform.io/a/pools/aws", "Version": installed, "Dir": ".terraform/m"}
+    call = f'module "m" {{\nsource = "a/pools/aws"\nversion = "{constraint}"\n}}'
+    repository.write({"main.tf": call, ".terraform/m/main.tf": release(1)})
+    repository.write({".terraform/modules/modules.json": {"Modules": [entry]}})
+    assert [each.kind for each in module_documents(repository.folder)] == ["helm_release" if is_used else "module"]

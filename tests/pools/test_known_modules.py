@@ -3,9 +3,8 @@
 import pytest
 
 import taintwise
-from pools.support import size, web
+from pools.support import CA, size, web
 
-CA = "cluster-autoscaler"
 ALL = '{ key = "all", value = true, effect = "PREFER_NO_SCHEDULE" }'
 OWN = '{ key = "own", value = "x", effect = "NO_SCHEDULE" }'
 POOLS = 'node_pools = [{ name = "a" }, { name = "b" }]\n'

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pools.support import COREDNS, policy, size, web
+from pools.support import CONTROL_PLANE, COREDNS, policy, size, web
 
 WEB = "Deployment/default/web"
 EKSCTL = """
@@ -105,7 +105,6 @@ kind: KubeadmControlPlane
 metadata: {name: control}
 spec: {replicas: 3, kubeadmConfigSpec: {}}
 """
-CONTROL_PLANE = "node-role.kubernetes.io/control-plane:NoSchedule"
 
 
 def node_pool(name="p", spec=None, labels=None, **template):

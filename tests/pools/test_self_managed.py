@@ -3,9 +3,7 @@
 import pytest
 
 from controlplane.manifests import toleration
-from pools.support import COREDNS, agent, size, web
-
-CONTROL_PLANE = "node-role.kubernetes.io/control-plane:NoSchedule"
+from pools.support import CONTROL_PLANE, COREDNS, agent, size, web
 
 
 def test_k3s_drop_ins_replace_or_add_to_the_main_file(repository):

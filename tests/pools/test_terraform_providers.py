@@ -2,9 +2,7 @@
 
 import pytest
 
-from pools.support import COREDNS, agent, size, web
-
-CA = "cluster-autoscaler"
+from pools.support import CA, COREDNS, agent, size, web
 
 
 def taint(effect, key="a"):

@@ -53,7 +53,12 @@ def test_a_readiness_rule_shuts_the_nodes_that_it_would(spec, statuses, is_shut)
 
 @pytest.mark.parametrize(
     ("spec", "word"),
-    [({"nodeSelector": {"pool": "a"}}, "pool"), ({"conditions": []}, "conditions"), ({"dryrun": True}, "dryrun")],
+    [
+        ({"nodeSelector": {"pool": "a"}}, "pool"),
+        ({"conditions": []}, "conditions"),
+        ({"dryrun": True}, "dryrun"),
+        ({"nodeSelector": {"matchLabels": {"pool": None}}}, "pool: a value is missing"),
+    ],
 )
 def test_a_slip_in_a_readiness_rule_is_named(load, spec, word):
     with pytest.raises(InputError, match=word):

@@ -135,6 +135,13 @@ def test_only_its_caps_hold_it_back_and_node_fit_reserves_nothing(caps, count):
         (descheduler(strategy={"includedTaint": []}), "includedTaint "),
         (descheduler(strategy={"includedTaints": ["a"], "excludedTaints": ["b"]}), "only one of"),
         (descheduler(apiVersion="descheduler/v1alpha1"), "v1alpha2"),
+        (
+            descheduler(evictor={"labelSelector": {"matchLabels": {"tier": None}}}),
+            "matchLabels.tier: a value is missing",
+        ),
+        (policy(evict={"taints": ["*"], "nodeSelector": None}), "nodeSelector: a value is missing"),
+        (policy(evict={"taints": ["*"], "nodeSelector": {"pool": None}}), "nodeSelector: a value is missing"),
+        ({"daemonsets": [{"name": "a b", "namespace": "c"}]}, "in the Policy that this becomes, gates.0..taint.key"),
         ({"daemonsets": [{"name": "a"}]}, "namespace"),
         ({"daemonsets": [], "nodeSelector": ["a in"]}, "not a label selector"),
     ],

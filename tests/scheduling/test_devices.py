@@ -172,3 +172,9 @@ def test_a_running_pod_is_not_in_its_own_way_and_a_snapshot_keeps_that(tmp_path)
 def test_cel_is_judged_only_where_it_is_understood(expression, answer):
     device = Device(id=DeviceId("a.io", "p", "d"), attributes=FrozenMap({"a.io/type": "gpu", "a.io/shared": True}))
     assert passes(device, [expression]) is answer
+
+
+@pytest.mark.parametrize("kind", ["DeviceTaintrule", "DeviceTaintRule.", "DeviceTaintRules"])
+def test_a_rule_whose_kind_is_misspelt_is_not_passed_over(tmp_path, kind):
+    (error,) = taintwise.load(write(tmp_path, taint_rule("r", HOT, pool="n1") | {"kind": kind})).errors
+    assert "did you mean DeviceTaintRule?" in str(error)

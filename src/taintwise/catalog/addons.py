@@ -5,8 +5,7 @@ from functools import cache
 
 from msgspec import Struct, field
 
-from taintwise.catalog.entries import Entry
-from taintwise.catalog.package_data import read_table
+from taintwise.catalog.tables import Entry, read_table
 from taintwise.model.taints import Toleration, Tolerations
 
 

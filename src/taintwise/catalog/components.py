@@ -5,8 +5,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from taintwise.catalog.entries import Entry
-from taintwise.catalog.package_data import read_table
+from taintwise.catalog.tables import Entry, read_table
 from taintwise.model.workloads import Replacement, Role, Workload
 
 NAMING_LABELS = ("k8s-app", "app.kubernetes.io/name", "app", "name")
@@ -33,7 +32,7 @@ def components() -> tuple[Component, ...]:
 
 
 @cache
-def _by_name() -> dict[str, Component]:
+def components_by_name() -> dict[str, Component]:
     return {name: component for component in components() for name in component.names}
 
 
@@ -48,7 +47,7 @@ def likely_component(workload: Workload) -> Component | None:
     # A chart's hook Jobs carry the component's labels, but do not do its work.
     if workload.ref.kind in ("Job", "CronJob") or workload.replacement is Replacement.NEVER:
         return None
-    by_name, labels = _by_name(), workload.template.labels
+    by_name, labels = components_by_name(), workload.template.labels
     for name in (workload.component or workload.ref.name, *(labels.get(key, "") for key in NAMING_LABELS)):
         component = by_name.get(name)
         if component and component.daemon in (None, workload.is_agent):

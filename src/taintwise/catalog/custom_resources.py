@@ -6,10 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from taintwise.catalog.package_data import read_table
+from taintwise.catalog.tables import read_table
 from taintwise.model.taints import Tolerations
-
-RunsAs = Literal["Deployment", "StatefulSet", "DaemonSet", "Job"]
 
 
 class PodSpecPath(Struct, frozen=True, forbid_unknown_fields=True):
@@ -17,7 +15,7 @@ class PodSpecPath(Struct, frozen=True, forbid_unknown_fields=True):
     kinds: tuple[str, ...]
     paths: tuple[str, ...]  # each is the mapping that holds `tolerations`, with [] for a list
     source: str = ""
-    runs_as: RunsAs = "Deployment"
+    runs_as: Literal["Deployment", "StatefulSet", "DaemonSet", "Job"] = "Deployment"
     mode_path: str = ""  # a field that overrides `runs_as`, by naming a kind in any letter case
     always_runs: bool = False  # it has pods even where the path is absent
     is_partial: bool = False  # its tolerations are joined with others, so they do not say where its pods may run

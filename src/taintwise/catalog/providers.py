@@ -7,8 +7,7 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from taintwise.catalog.entries import Entry
-from taintwise.catalog.package_data import read_table
+from taintwise.catalog.tables import Entry, read_table
 
 COMPUTE_TYPE_LABEL = "eks.amazonaws.com/compute-type"
 FARGATE = "fargate"
@@ -78,7 +77,7 @@ _FOREIGN_DOMAINS = (
 _DECLARED_LABELS = (
     *POOL_LABELS,
     *("node-role.kubernetes.io/*", "*node-restriction.kubernetes.io/*", "app.kubernetes.io/*", "sandbox.gke.io/*"),
-    *("eks.amazonaws.com/compute-type", "eks.amazonaws.com/capacityType", "kubernetes.azure.com/scalesetpriority"),
+    *(COMPUTE_TYPE_LABEL, "eks.amazonaws.com/capacityType", "kubernetes.azure.com/scalesetpriority"),
     *("cloud.google.com/gke-spot", "cloud.google.com/gke-preemptible", "cloud.google.com/gke-accelerator"),
 )
 _ARM_MACHINES = re.compile(r"(a1|[a-z]+[0-9]+g[a-z-]*)\..+|(t2a|c4a|n4a|a4x)-.+|Standard_[A-Z]+[0-9]+[a-z]*p[a-z]*_.+")

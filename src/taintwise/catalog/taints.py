@@ -7,8 +7,7 @@ from functools import cache, lru_cache
 
 from msgspec import Struct
 
-from taintwise.catalog.entries import Entry
-from taintwise.catalog.package_data import read_table
+from taintwise.catalog.tables import Entry, read_table
 
 CONTROL_PLANE_KEYS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 CRITICAL_ADDONS_KEY = "CriticalAddonsOnly"
@@ -43,13 +42,13 @@ class _Table(Struct, forbid_unknown_fields=True):
 
 
 @cache
-def known_taints() -> tuple[KnownTaint, ...]:
+def _known_taints() -> tuple[KnownTaint, ...]:
     return read_table("taints", _Table).taint
 
 
 @lru_cache(maxsize=4096)
 def known_taint(key: str) -> KnownTaint | None:
-    return next((known for known in known_taints() if any(fnmatchcase(key, glob) for glob in known.keys)), None)
+    return next((known for known in _known_taints() if any(fnmatchcase(key, glob) for glob in known.keys)), None)
 
 
 def class_of_key(key: str) -> TaintClass:

@@ -8,7 +8,6 @@ from typer import Option
 from taintwise.cli.console import complain, emit
 from taintwise.decode.policy.merge import DEFAULT_POLICY_FILE, LoadedPolicy, load_policy
 from taintwise.model.errors import InputError
-from taintwise.model.origins import dotted
 from taintwise.model.policy import Policy
 from taintwise.model.text import listing
 from taintwise.model.units import minor_version
@@ -59,11 +58,8 @@ def admission(
 def _refuse_differences(loaded: LoadedPolicy, accepted: list[Difference], *, restricts: bool) -> None:
     refused = [each for each in refusals(loaded.policy, restrict=restricts) if each.difference not in accepted]
     for each in refused:
-        entry = each.path[:2] if each.path[:2] in loaded.places else each.path[:1]
-        place = loaded.places[entry].below(*each.path[len(entry) :])
-        location = place.origin.locate(place.path)
         remedy = f"Use the webhook, or --accept {each.difference} to {each.consequence}."
-        complain(InputError(f"{dotted(place.path)}: {each.cause}. {remedy}", location.file, location.line))
+        complain(loaded.error(f"{each.cause}. {remedy}", each.path))
     if refused:
         raise typer.Exit(InputError.exit_code)
 

@@ -1,9 +1,7 @@
 """Terraform's module registry protocol: where a version of a module is to be had."""
 
 import json
-import operator
 import os
-import re
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,14 +11,12 @@ from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 from taintwise.downloads.archives import MAX_UNPACKED_BYTES
-from taintwise.downloads.sources import RegistryModule
+from taintwise.downloads.sources import RegistryModule, split_source
+from taintwise.downloads.versions import newest
 from taintwise.formats.documents import dig
 from taintwise.model.errors import InputError, SourceError
 
 _DEFAULT_HOST = "registry.terraform.io"
-_CLAUSE = re.compile(r"\s*(~>|[<>!]?=|[<>])?\s*v?(\d+(?:\.\d+){0,2})(-[\w.-]+)?\s*")
-_COMPARISONS = {"=": operator.eq, "!=": operator.ne, ">": operator.gt, ">=": operator.ge, "<": operator.lt}
-_COMPARISONS |= {"<=": operator.le, "~>": operator.ge}
 _SECONDS = 60
 _MOST_JSON_BYTES = 2**26
 
@@ -40,39 +36,7 @@ def location_of(module: RegistryModule) -> tuple[str, str]:
     with _opened(url, host) as response:
         body = response.read(_MOST_JSON_BYTES)
         location = str(response.headers.get("X-Terraform-Get") or dig(json.loads(body or "{}"), "location") or "")
-    location = urljoin(url, location) if location.startswith(("/", "./", "../")) else location
-    address, mark, query = location.partition("?")
-    scheme, separator, rest = address.rpartition("://")
-    package, _, folder = rest.partition("//")
-    return scheme + separator + package + mark + query, folder
-
-
-def newest(versions: list[str], constraint: str) -> str:
-    """A prerelease is taken only if the constraint names it exactly."""
-    clauses = [_CLAUSE.fullmatch(each) for each in constraint.split(",") if each.strip()]
-    if not all(clauses):
-        raise InputError(f"{constraint} is not a version constraint")
-    parsed = (_CLAUSE.fullmatch(each) for each in versions)
-    fitting = [
-        version
-        for version in parsed
-        if version and (clauses or not version[3]) and all(each and _meets(version, each) for each in clauses)
-    ]
-    if not fitting:
-        raise SourceError("the registry has no such version")
-    return max(fitting, key=_numbers)[0]
-
-
-def _numbers(version: re.Match[str]) -> tuple[int, ...]:
-    return (*map(int, version[2].split(".")), 0, 0)[:3]
-
-
-def _meets(version: re.Match[str], clause: re.Match[str]) -> bool:
-    own, wanted, comparison = _numbers(version), _numbers(clause), clause[1] or "="
-    if version[3] or (clause[3] and comparison == "="):
-        return comparison == "=" and (own, version[3]) == (wanted, clause[3])
-    fixed = max(clause[2].count("."), 1) if comparison == "~>" else 0  # only the last number that is written may grow
-    return bool(_COMPARISONS[comparison](own, wanted)) and own[:fixed] == wanted[:fixed]
+    return split_source(urljoin(url, location) if location.startswith(("/", "./", "../")) else location)
 
 
 def save_archive(url: str, file: Path) -> None:

@@ -23,11 +23,8 @@ from pathlib import Path
 from taintwise.formats.documents import Document
 from taintwise.formats.files import real_path
 from taintwise.model.errors import InputError
-from taintwise.model.origins import Location
-from taintwise.model.unread import UnreadError
 from taintwise.terraform.module_sources import RemoteModule
 from taintwise.terraform.settings import Settings
-from taintwise.terraform.sources import unread_module
 
 __all__ = [
     "RemoteModule",
@@ -48,12 +45,7 @@ def module_documents(folder: Path, var_files: Sequence[str] = (), settings: Sett
     Raises UnreadError if one of its own files cannot be parsed, and InputError if one of `var_files` cannot.
     """
     from taintwise.terraform.evaluation import evaluate_root
-    from taintwise.terraform.modules import Module
 
-    try:
-        Module(folder, settings.is_excluded)
-    except InputError as error:
-        raise UnreadError(unread_module(Location(error.file, error.line), error.cause)) from None
     return evaluate_root(folder, var_files, settings)
 
 

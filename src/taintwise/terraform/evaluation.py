@@ -8,7 +8,7 @@ from taintwise.formats.files import is_folder
 from taintwise.model.errors import InputError
 from taintwise.model.origins import Location
 from taintwise.model.text import listing
-from taintwise.model.unread import Unread
+from taintwise.model.unread import Unread, UnreadError
 from taintwise.terraform.blocks import BlockInstance, arguments
 from taintwise.terraform.expressions import Run, Scope
 from taintwise.terraform.functions.files import Files
@@ -27,7 +27,10 @@ _STEPS_PER_BLOCK = 100
 
 def evaluate_root(folder: Path, var_files: Sequence[str], settings: Settings) -> list[Document]:
     finder = ModuleFinder(folder, settings)
-    module = finder.module(folder)
+    try:
+        module = finder.module(folder)
+    except InputError as error:
+        raise UnreadError(unread_module(Location(error.file, error.line), error.cause)) from None
     inputs, unread = root_inputs(module, var_files, settings)
     run = Run(Files(folder, finder.scanned, settings.is_excluded))
     walk = _Walk(str(folder))

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from taintwise.downloads.versions import is_ruled_out
 from taintwise.formats.files import is_file, is_folder, read_buffer, real_path
 from taintwise.model.errors import InputError
 from taintwise.terraform.module_sources import RemoteModule, is_local
@@ -79,7 +80,7 @@ class ModuleFinder:
         if entry is None or _identity(RemoteModule(entry.source)) != _identity(call):
             return None
         folder = Path(os.path.normpath(self._root / entry.dir))
-        return folder if is_folder(folder) and _may_satisfy(entry.version, call.version) else None
+        return folder if is_folder(folder) and not is_ruled_out(entry.version, call.version) else None
 
     def calls(self) -> Iterator[tuple[RemoteModule, Path | None]]:
         """Every call with a literal source, at any depth. What cannot be read calls nothing; evaluating says why."""
@@ -115,11 +116,3 @@ def _identity(call: RemoteModule) -> tuple[str, str, str]:
     """`init` records a source in its long form."""
     name = call.name.removeprefix("git::").rpartition("://")[2].replace(":", "/").removesuffix(".git")
     return name, call.folder, call.source.partition("?")[2]
-
-
-def _may_satisfy(version: str, constraint: str) -> bool:
-    """Only an exact version and `~>` are compared."""
-    wanted = constraint.lstrip("~>= v").strip()
-    if "," in constraint or constraint.lstrip()[:1] in ("", "<", ">", "!"):
-        return True
-    return version.startswith(wanted.rpartition(".")[0]) if "~>" in constraint else version.startswith(wanted)

@@ -5,6 +5,8 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import NamedTuple
 
+from taintwise.downloads.sources import split_source
+
 EKS = "terraform-aws-modules/eks/aws"
 GKE = "terraform-google-modules/kubernetes-engine/google"
 AKS = "azure/aks/azurerm"
@@ -42,17 +44,11 @@ class RemoteModule(NamedTuple):
     @property
     def package(self) -> str:
         """What is downloaded: the source without the folder in it."""
-        return self._split()[0]
+        return split_source(self.source)[0]
 
     @property
     def folder(self) -> str:
-        return self._split()[1]
-
-    def _split(self) -> tuple[str, str]:
-        address, mark, query = self.source.partition("?")
-        scheme, separator, rest = address.rpartition("://")
-        package, _, folder = rest.partition("//")
-        return scheme + separator + package + mark + query, folder.strip("/")
+        return split_source(self.source)[1]
 
     @property
     def name(self) -> str:

@@ -30,6 +30,13 @@ class LoadedPolicy(Struct, frozen=True):
     places: Mapping[FieldPath, FieldRef] = EMPTY  # by section and entry, such as ("gates", 0)
     warnings: tuple[str, ...] = ()
 
+    def error(self, cause: str, path: FieldPath) -> InputError:
+        """At the file and line that this field of the merged policy came from."""
+        entry = path[:2] if path[:2] in self.places else path[:1]
+        place = self.places[entry].below(*path[len(entry) :])
+        location = place.origin.locate(place.path)
+        return InputError(f"{dotted(place.path)}: {cause}", location.file, location.line)
+
 
 def is_policy(document: Document) -> bool:
     return document.group == POLICY_GROUP
@@ -41,9 +48,9 @@ def policy_documents(file: str | Path) -> list[Document]:
         raise InputError("the policy file is empty", str(file))
     if all(map(is_policy, documents)):
         return documents
-    from taintwise.decode.policy.foreign import without_scaffolding
+    from taintwise.decode.policy.foreign import without_supporting_objects
 
-    return without_scaffolding(documents)
+    return without_supporting_objects(documents)
 
 
 def load_policy(files: Iterable[str | Path]) -> LoadedPolicy:
@@ -67,13 +74,10 @@ def merge_policies(documents: Sequence[Document]) -> LoadedPolicy:
             else:
                 merged[key] = merged.get(key, {}) | value if isinstance(value, dict) else value
                 places[key,] = document.place(key)
-    policy = msgspec.convert(merged, Policy, dec_hook=_from_text)
-    for path, problem in policy_problems(policy):
-        entry = path[:2] if path[:2] in places else path[:1]
-        place = places[entry].below(*path[len(entry) :])
-        location = place.origin.locate(place.path)
-        raise InputError(f"{dotted(place.path)}: {problem}", location.file, location.line)
-    return LoadedPolicy(policy, places, tuple(warnings))
+    loaded = LoadedPolicy(msgspec.convert(merged, Policy, dec_hook=_from_text), places, tuple(warnings))
+    for path, problem in policy_problems(loaded.policy):
+        raise loaded.error(problem, path)
+    return loaded
 
 
 def policy_manifest(policy: Policy) -> dict[str, Any]:
@@ -88,7 +92,12 @@ def _native(document: Document, warnings: list[str]) -> Document:
         converted = convert(document, warnings)
         if converted is None:
             raise document.error(f"not a policy: it needs apiVersion: {POLICY_VERSION} and kind: Policy")
-        return Document.of_data(converted, document.origin)
+        native = Document.of_data({"apiVersion": POLICY_VERSION, "kind": "Policy", **converted}, document.origin)
+        try:
+            merge_policies([native])
+        except InputError as error:  # it names keys that the user's file does not have
+            raise document.error(f"in the Policy that this becomes, {error.cause}") from None
+        return native
     if (document.api_version, document.kind) != (POLICY_VERSION, "Policy"):
         cause = f"this release reads only apiVersion: {POLICY_VERSION} with kind: Policy"
         raise document.error(cause, ("kind" if document.api_version == POLICY_VERSION else "apiVersion",))
@@ -97,6 +106,8 @@ def _native(document: Document, warnings: list[str]) -> Document:
 
 def _from_text(wanted: type, value: object) -> object:
     assert issubclass(wanted, _TEXT_TYPES)
+    if wanted is Selector and (value is None or (isinstance(value, dict) and None in value.values())):
+        raise ValueError("a value is missing; write it, or remove its key")
     if wanted is Selector and isinstance(value, dict):
         value = ",".join(f"{key}={as_text(each)}" for key, each in value.items())
     try:
@@ -117,9 +128,8 @@ def _decode(sections: dict[str, Any], document: Document) -> None:
             cause, path = f"unknown key{suggestion}", (*path, unknown[1])
         elif choices := getattr(expected, "values", None) or getattr(getattr(expected, "cls", ()), "__members__", ()):
             cause = f"{cause.replace('invalid enum value', 'unknown value')}; write one of {_spelt(choices)}"
-        raise document.error(
-            f"{dotted(path)}: {cause.replace('object missing required field', 'needs')}", path
-        ) from None
+        cause = cause.replace("object missing required field", "needs")
+        raise document.error(f"{dotted(path)}: {cause}", path) from None
 
 
 def _spelt(choices: Any) -> str:

@@ -46,10 +46,8 @@ def _bad_window(window: Window) -> Iterator[tuple[str, str]]:
     except CronSimError as error:
         yield "schedule", f"not a cron schedule such as 0 22 * * 1-5: {str(error).lower()}"
     if window.time_zone not in available_timezones():
-        yield (
-            "timeZone",
-            f"there is no time zone {window.time_zone}{did_you_mean(window.time_zone, available_timezones(), count=1)}",
-        )
+        suggestion = did_you_mean(window.time_zone, available_timezones(), count=1)
+        yield "timeZone", f"there is no time zone {window.time_zone}{suggestion}"
     if not window.duration:
         yield "duration", "a window that lasts no time never opens"
 

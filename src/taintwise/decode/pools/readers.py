@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from unicodedata import normalize
 
+from taintwise.decode.misspelt_kinds import meant_kind
 from taintwise.decode.pools import (
     arm,
     cluster_api,
@@ -47,10 +47,6 @@ _READERS: dict[str, tuple[Reader, tuple[str, ...]]] = {  # by API group; no kind
 }
 
 
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, normalize("NFKC", name).lower()))
-
-
 def is_pool_kind(document: Document) -> bool:
     """Whether a reader of pools takes it."""
     _, kinds = _READERS.get(document.group, (None, None))
@@ -60,11 +56,10 @@ def is_pool_kind(document: Document) -> bool:
 def read_definitions(documents: Iterable[Document]) -> list[ClusterDefinition]:
     by_reader = defaultdict(list)
     for document in documents:
-        if document.group in _READERS:
-            reader, kinds = _READERS[document.group]
-            if not kinds or document.kind in kinds:
-                by_reader[reader].append(Field.of(document))
-            elif meant := next((name for name in kinds if _letters(name) == _letters(document.kind)), None):
-                raise document.error(f"there is no kind {document.kind}; did you mean {meant}?", ("kind",))
+        reader, kinds = _READERS.get(document.group, (None, ()))
+        if reader and is_pool_kind(document):
+            by_reader[reader].append(Field.of(document))
+        elif meant := meant_kind(document.kind, kinds):
+            raise document.error(f"there is no kind {document.kind}; did you mean {meant}?", ("kind",))
     found = [definition for reader, objects in by_reader.items() for definition in reader(objects)]
     return kind.without_test_clusters(found)

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from taintwise.catalog.components import NAMING_LABELS, components
+from taintwise.catalog.components import NAMING_LABELS, components_by_name
 from taintwise.model.policy import Policy
 from taintwise.model.policy_base import Match
 from taintwise.model.selectors import Requirement, label_number
@@ -132,10 +132,8 @@ class Subject:
         return self._define("Role", f"[{', '.join(choices)}].filter(role, role in {literal(list(Role))})[0]")
 
     def _catalogued_role(self, is_agent: str, is_bare: str) -> str:
-        by_name = {name: component for component in components() for name in component.names}
-
         def table(agent: bool) -> str:
-            known = {name: each for name, each in by_name.items() if each.daemon in (None, agent)}
+            known = {name: each for name, each in components_by_name().items() if each.daemon in (None, agent)}
             roles = {name: (each.confirmed and each.role) or "" for name, each in known.items()}
             return f"dyn({literal(roles if any(roles.values()) else {})})"
 

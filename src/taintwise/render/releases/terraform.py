@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 from taintwise.downloads.sources import RemoteChart
 from taintwise.formats.documents import Document, dig
@@ -29,24 +29,14 @@ from taintwise.render.releases.release import (
     text_at,
 )
 from taintwise.render.values import Assignment, Flag, Values, part_of, written_in
+from taintwise.terraform.sources import BlockSource
 
 _GIVE_IT = "Give the variable with --var-file, or check a plan, from terraform show -json."
 _PLACEMENT = (*PASSED_THROUGH, "taints", "startupTaints", "requirements")
 
 
-class _Block(Protocol):
-    """What the evaluator knows of a block beyond its values."""
-
-    address: str
-    existence: str
-
-    def doubt(self, path: FieldPath) -> str: ...
-    def part(self, path: FieldPath) -> Document | None: ...
-    def decoded(self, path: FieldPath) -> list[Document] | None: ...
-
-
-def _block(document: Document) -> _Block:
-    return cast(_Block, document.origin.locator)
+def _block(document: Document) -> BlockSource:
+    return cast(BlockSource, document.origin.locator)
 
 
 def read_block(document: Document, context: Context) -> Iterator[Release]:

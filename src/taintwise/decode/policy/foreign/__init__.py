@@ -5,7 +5,15 @@ from typing import Any
 from taintwise.decode.policy.foreign import descheduler, draino, nidhogg, node_readiness
 from taintwise.formats.documents import Document
 
-_SCAFFOLDING = ("Namespace", "Service", "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+_SUPPORTING_KINDS = (
+    "Namespace",
+    "Service",
+    "ServiceAccount",
+    "Role",
+    "RoleBinding",
+    "ClusterRole",
+    "ClusterRoleBinding",
+)
 
 
 def convert(document: Document, warnings: list[str]) -> dict[str, Any] | None:
@@ -17,8 +25,8 @@ def convert(document: Document, warnings: list[str]) -> dict[str, Any] | None:
     return None
 
 
-def without_scaffolding(documents: list[Document]) -> list[Document]:
+def without_supporting_objects(documents: list[Document]) -> list[Document]:
     """draino's flags come in a file with its RBAC."""
     if not any(map(draino.recognises, documents)):
         return documents
-    return [each for each in documents if each.kind not in _SCAFFOLDING]
+    return [each for each in documents if each.kind not in _SUPPORTING_KINDS]

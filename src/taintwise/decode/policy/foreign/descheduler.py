@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, Literal, TypeVar
 
-from msgspec import Struct, field, inspect
+from msgspec import field, inspect
 
-from taintwise.decode.objects.templates import read_selector
-from taintwise.decode.objects.wire import LabelSelector
+from taintwise.decode.policy.foreign.selectors import LabelSelector, Strict, selector_at
 from taintwise.formats.documents import Document
 from taintwise.model.origins import FieldPath, dotted
 from taintwise.model.policy_nodes import DEFAULT_PROTECTIONS
@@ -18,43 +17,35 @@ _EVICTOR = "DefaultEvictor"
 _SUPPORTED = {"deschedule": _STRATEGY, "filter": _EVICTOR, "preevictionfilter": _EVICTOR}
 
 
-class _Strict(Struct, rename="camel", forbid_unknown_fields=True):
-    pass
+class _Namespaces(Strict):
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
 
 
-class _LabelSelector(LabelSelector, forbid_unknown_fields=True):
-    pass
-
-
-class _Namespaces(_Strict):
-    include: list[str] = []
-    exclude: list[str] = []
-
-
-class _StrategyArgs(_Strict):
+class _StrategyArgs(Strict):
     namespaces: _Namespaces = field(default_factory=_Namespaces)
-    label_selector: _LabelSelector | None = None
+    label_selector: LabelSelector | None = None
     include_prefer_no_schedule: bool = False
-    excluded_taints: list[str] = []
+    excluded_taints: tuple[str, ...] = ()
     included_taints: list[str] | None = None
 
 
-class _Threshold(_Strict):
+class _Threshold(Strict):
     value: int | None = None
     name: str = ""
 
 
-class _Protections(_Strict):
-    extra_enabled: list[Literal["PodsWithPVC", "PodsWithoutPDB", "PodsWithResourceClaims"]] = []
-    default_disabled: list[
-        Literal["DaemonSetPods", "FailedBarePods", "PodsWithLocalStorage", "SystemCriticalPods"]
-    ] = []
+class _Protections(Strict):
+    extra_enabled: tuple[Literal["PodsWithPVC", "PodsWithoutPDB", "PodsWithResourceClaims"], ...] = ()
+    default_disabled: tuple[
+        Literal["DaemonSetPods", "FailedBarePods", "PodsWithLocalStorage", "SystemCriticalPods"], ...
+    ] = ()
 
 
-class _EvictorArgs(_Strict):
+class _EvictorArgs(Strict):
     node_selector: str = ""
-    label_selector: _LabelSelector | None = None
-    namespace_label_selector: _LabelSelector | None = None
+    label_selector: LabelSelector | None = None
+    namespace_label_selector: LabelSelector | None = None
     priority_threshold: _Threshold = field(default_factory=_Threshold)
     node_fit: bool = False
     min_replicas: int = 0
@@ -69,26 +60,26 @@ class _EvictorArgs(_Strict):
     ignore_pods_without_pdb: bool = field(default=False, name="ignorePodsWithoutPDB")
 
 
-class _PluginConfig(_Strict):
+class _PluginConfig(Strict):
     name: str
-    args: dict[str, Any] = {}
+    args: dict[str, Any] = field(default_factory=dict)
 
 
-class _PluginSet(_Strict):
-    enabled: list[str] = []
-    disabled: list[str] = []
+class _PluginSet(Strict):
+    enabled: tuple[str, ...] = ()
+    disabled: tuple[str, ...] = ()
 
 
-class _Profile(_Strict):
+class _Profile(Strict):
     name: str = ""
-    plugin_config: list[_PluginConfig] = []
-    plugins: dict[str, _PluginSet] = {}
+    plugin_config: tuple[_PluginConfig, ...] = ()
+    plugins: dict[str, _PluginSet] = field(default_factory=dict)
 
 
-class _Policy(_Strict):
+class _Policy(Strict):
     api_version: str
     kind: str
-    profiles: list[_Profile] = []
+    profiles: tuple[_Profile, ...] = ()
     node_selector: str = ""
     max_no_of_pods_to_evict_per_node: int | None = None
     max_no_of_pods_to_evict_per_namespace: int | None = None
@@ -116,9 +107,9 @@ def convert(document: Document, warnings: list[str]) -> dict[str, Any]:
         "perNamespace": policy.max_no_of_pods_to_evict_per_namespace,
         "total": policy.max_no_of_pods_to_evict_total,
     }
-    ours_off = {"requireFit": False, "maxPerOwner": None, "ignoreLimits": True}
+    own_checks_off = {"requireFit": False, "maxPerOwner": None, "ignoreLimits": True}
     stated = _stated({"nodeSelector": policy.node_selector, "profiles": profiles, "caps": _stated(caps)})
-    return {"evict": stated | ours_off}
+    return {"evict": stated | own_checks_off}
 
 
 def _stated(fields: dict[str, Any]) -> dict[str, Any]:
@@ -143,7 +134,7 @@ def _unknown_keys(data: object, shape: inspect.Type, at: FieldPath) -> Iterator[
         case inspect.UnionType(types=options), _:
             for option in options:
                 yield from _unknown_keys(data, option, at)
-        case inspect.ListType(item_type=inner), list(items):
+        case inspect.VarTupleType(item_type=inner), list(items):
             for position, item in enumerate(items):
                 yield from _unknown_keys(item, inner, (*at, position))
         case inspect.DictType(value_type=inner), dict(mapping):
@@ -166,17 +157,21 @@ def _runs_strategy(document: Document, profile: _Profile, at: FieldPath) -> bool
     return runs
 
 
-def _args(document: Document, profile: _Profile, at: FieldPath, plugin: str, shape: type[Args]) -> Args:
+def _args(
+    document: Document, profile: _Profile, at: FieldPath, plugin: str, shape: type[Args]
+) -> tuple[Args, FieldPath]:
+    """The plugin's arguments and their path. Where it has none, nothing is at that path."""
     for position, config in enumerate(profile.plugin_config):
         if config.name == plugin:
             args = {key: value for key, value in config.args.items() if key not in ("apiVersion", "kind")}
-            return _read(document, args, shape, (*at, "pluginConfig", position, "args"))
-    return shape()
+            path = (*at, "pluginConfig", position, "args")
+            return _read(document, args, shape, path), path
+    return shape(), at
 
 
 def _profile(document: Document, profile: _Profile, at: FieldPath) -> dict[str, Any]:
-    strategy = _args(document, profile, at, _STRATEGY, _StrategyArgs)
-    evictor = _args(document, profile, at, _EVICTOR, _EvictorArgs)
+    strategy, strategy_at = _args(document, profile, at, _STRATEGY, _StrategyArgs)
+    evictor, evictor_at = _args(document, profile, at, _EVICTOR, _EvictorArgs)
     threshold = evictor.priority_threshold
     exclusive = {
         "includedTaints and excludedTaints": strategy.included_taints and strategy.excluded_taints,
@@ -192,9 +187,9 @@ def _profile(document: Document, profile: _Profile, at: FieldPath) -> dict[str, 
         "includePreferNoSchedule": strategy.include_prefer_no_schedule,
         "namespaces": strategy.namespaces.include,
         "excludedNamespaces": strategy.namespaces.exclude,
-        "labels": str(read_selector(strategy.label_selector) or ""),
-        "evictableLabels": str(read_selector(evictor.label_selector) or ""),
-        "namespaceLabels": str(read_selector(evictor.namespace_label_selector) or ""),
+        "labels": selector_at(document, (*strategy_at, "labelSelector")),
+        "evictableLabels": selector_at(document, (*evictor_at, "labelSelector")),
+        "namespaceLabels": selector_at(document, (*evictor_at, "namespaceLabelSelector")),
         "protect": _protections(evictor) + ["PodsPreferringNoEviction"] * (evictor.no_eviction_policy == "Mandatory"),
         "priorityThreshold": threshold.name or threshold.value,
         "minReplicas": evictor.min_replicas,

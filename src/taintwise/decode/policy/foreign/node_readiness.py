@@ -2,10 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
-
-from taintwise.decode.objects import wire
-from taintwise.decode.objects.templates import read_selector
+from taintwise.decode.policy.foreign.selectors import LabelSelector, Strict, selector_at
 from taintwise.formats.documents import Document, dig
 from taintwise.model.taints import NO_EXECUTE
 
@@ -13,41 +10,24 @@ _GROUP = "readiness.node.x-k8s.io"
 _Status = Literal["True", "False", "Unknown"]
 
 
-class _Strict(Struct, rename="camel", forbid_unknown_fields=True):
-    pass
-
-
-class _Condition(_Strict):
+class _Condition(Strict):
     type: str
     required_status: _Status
     default_status: _Status = "Unknown"
 
 
-class _Taint(_Strict):
+class _Taint(Strict):
     key: str
     effect: str
     value: str = ""
     time_added: str = ""
 
 
-class _Expression(_Strict):
-    key: str
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
-    values: tuple[str, ...] = ()
-
-
-class _Selector(_Strict):
-    """Only to refuse a slip, which would select every node."""
-
-    match_labels: dict[str, str] = {}
-    match_expressions: tuple[_Expression, ...] = ()
-
-
-class _Spec(_Strict):
+class _Spec(Strict):
     conditions: tuple[_Condition, ...]
     enforcement_mode: Literal["bootstrap-only", "continuous"]
     taint: _Taint
-    node_selector: _Selector | None = None
+    node_selector: LabelSelector | None = None
     condition_policy: Literal["allOf", "anyOf"] = "allOf"
     dry_run: bool = False
 
@@ -61,7 +41,6 @@ def convert(document: Document, warnings: list[str]) -> dict[str, Any]:
     spec = document.convert(data.get("spec") or {}, _Spec, ("spec",))
     if not (name and spec.conditions):
         raise document.error("a NodeReadinessRule needs metadata.name and at least one of spec.conditions")
-    selector = read_selector(document.convert(dig(data, "spec", "nodeSelector") or {}, wire.LabelSelector))
     is_continuous, about = spec.enforcement_mode == "continuous", f"{document.origin.file}: rule {name}"
     if not is_continuous:
         warnings.append(f"{about} is bootstrap-only, but its gate shuts again at each boot")
@@ -73,7 +52,7 @@ def convert(document: Document, warnings: list[str]) -> dict[str, Any]:
         "conditions": [{"type": each.type, "status": each.required_status} for each in spec.conditions],
         "conditionPolicy": spec.condition_policy,
         "mayBeAbsent": [each.type for each in spec.conditions if each.default_status == each.required_status],
-        "nodeSelector": str(selector),
+        "nodeSelector": selector_at(document, ("spec", "nodeSelector")),
         "mode": "continuous" if is_continuous else "startup",
         "requireNodeReady": False,
         "stableFor": "0s",
