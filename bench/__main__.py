@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import choices, commands, gates, growth, reaction, releases, single_pass, startup, webhook
+from bench import choices, churn, commands, gates, growth, reaction, releases, single_pass, startup, webhook
 from bench.hardware import describe_hardware
 from bench.rows import HEADER, WrongAnswerError
 from bench.setting import Setting
@@ -15,7 +15,7 @@ from controlplane import MissingToolError
 
 GROUPS = {
     module.__name__.removeprefix("bench.").replace("_", "-"): module.rows
-    for module in (startup, releases, commands, growth, choices, single_pass, reaction, gates, webhook)
+    for module in (startup, releases, commands, growth, choices, single_pass, reaction, gates, webhook, churn)
 }
 
 

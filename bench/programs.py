@@ -72,5 +72,10 @@ class Controller(Process):
         user, system = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
+    def megabytes(self, field="VmRSS"):
+        """Its resident size, or with VmHWM the peak of that."""
+        lines = (line.split() for line in Path(f"/proc/{self.pid}/status").read_text().splitlines())
+        return next(int(words[1]) for words in lines if words[0] == f"{field}:") * 1024 / 1e6
+
     def _has_started(self):
         return '"in sync"' in self.log() and self.is_in_sync()
