@@ -3,6 +3,9 @@
 import pytest
 
 from controlplane import manifests as m
+from taintwise.model.cluster import Cluster
+from taintwise.model.policy import Policy
+from taintwise.state.cluster import ClusterState
 
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 NOT_READY = "node.kubernetes.io/not-ready"
@@ -136,7 +139,8 @@ def test_a_bound_volume_ties_it_to_a_tainted_node(check):
     )
     claim = m.manifest("v1", "PersistentVolumeClaim", "data", "default", spec={"volumeName": "pv"})
     mount = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
-    (finding,) = check(PLAIN, GPU, volume, claim, app(volumes=mount)).findings
+    elsewhere = m.deployment("app", "other", volumes=mount)
+    (finding,) = check(PLAIN, GPU, volume, claim, elsewhere, app(volumes=mount)).findings
     assert "the volume of claim data needs pool=gpu (node plain)" in finding.message
     assert "gpu=true:NoSchedule (node gpu)" in finding.message
 
@@ -180,3 +184,47 @@ def test_a_remover_that_needs_the_pod_network_waits_for_it_whatever_it_tolerates
 def test_a_remover_that_a_lasting_taint_keeps_away_never_removes_its_own(check):
     driver = m.daemonset("ebs-csi-node", tolerations=[m.toleration(EBS)])
     assert f"{EBS} is never removed" in blocked(check(booting(EBS, "dedicated"), driver))["ebs-csi-node"]
+
+
+def spreading(name, selects):
+    spread = SPREAD | {"labelSelector": {"matchLabels": {"app": selects}}}
+    return m.deployment(name, replicas=2, topologySpreadConstraints=[spread])
+
+
+def apart(name, namespace="default", **fields):
+    term = SELF | {"labelSelector": {"matchLabels": {"app": name}}} | fields
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+    return m.deployment(name, namespace, replicas=2, affinity={"podAntiAffinity": required})
+
+
+LOOKALIKES = {
+    "the spread selects its own pods": (spreading("short", "short"), spreading("fine", "short")),
+    "the anti-affinity covers its own namespace": (
+        apart("short", "a", namespaces=["a"]),
+        apart("short", "b", namespaces=["a"]),
+    ),
+    "the anti-affinity selects its own namespace": (
+        apart("short", "a", namespaceSelector={"matchLabels": {"kubernetes.io/metadata.name": "a"}}),
+        apart("short", "b", namespaceSelector={"matchLabels": {"kubernetes.io/metadata.name": "a"}}),
+    ),
+    "the anti-affinity does not exempt its replicas": (apart("short"), apart("fine", mismatchLabelKeys=["app"])),
+    "it has a second replica": (apart("short"), apart("fine") | {"spec": apart("fine")["spec"] | {"replicas": 1}}),
+}
+
+
+@pytest.mark.parametrize(("short", "fine"), LOOKALIKES.values(), ids=LOOKALIKES)
+def test_a_workload_does_not_pass_because_a_similar_one_does(check, short, fine):
+    (finding,) = check(PLAIN, MASTER, fine, short).findings
+    assert str(finding.object) == f"Deployment/{short['metadata']['namespace']}/short"
+    assert finding.message.startswith("Only 1 of its 2 replicas can be placed")
+
+
+def test_what_a_state_remembers_goes_when_its_policy_changes():
+    state = ClusterState(Cluster())
+
+    def is_paused(state):
+        return state.policy.paused
+
+    assert not state.cached(is_paused)
+    state.change_settings(policy=Policy(paused=True))
+    assert state.cached(is_paused)

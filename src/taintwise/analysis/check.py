@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
 from taintwise.analysis.assumptions import assumptions_about
 from taintwise.analysis.injected import caused_by_inject
 from taintwise.analysis.rules.registry import RULES, rule_named
-from taintwise.analysis.rules.rule import Diagnostic, Rule
+from taintwise.analysis.rules.rule import Diagnostic, Rule, WorkloadJudge
 from taintwise.analysis.scope import EVERYWHERE, Scope
 from taintwise.model.cluster import Cluster, Inventory
 from taintwise.model.errors import InputError
@@ -62,9 +63,11 @@ def findings_of(state: ClusterState, workloads: Sequence[Workload], scope: Scope
     chosen: set[Workload | ObjectRef] = set(workloads)
     if scope.selector is None:
         chosen |= {each.ref for each in state.cluster.releases if each.ref.namespace == scope.namespace}
-    for rule in _rules_for(state):
+    for rule in RULES:
+        if rule.on_cluster is None or (rule.needs_nodes and not state.has_nodes):
+            continue
         diagnostics = defaultdict(list)
-        for subject, diagnostic in rule.on_cluster(state) if rule.on_cluster else ():
+        for subject, diagnostic in rule.on_cluster(state):
             if subject in chosen or (isinstance(subject, ObjectRef) and scope == EVERYWHERE):
                 diagnostics[subject, diagnostic.place.origin.file].append(diagnostic)
         yield from (_finding(state, rule, subject, own) for (subject, _), own in diagnostics.items())
@@ -72,14 +75,18 @@ def findings_of(state: ClusterState, workloads: Sequence[Workload], scope: Scope
 
 def workload_findings(state: ClusterState, workload: Workload) -> Iterator[Finding]:
     """From the rules that judge one workload at a time. The workload need not be one of the state's cluster."""
-    can_place = state.has_nodes and not workload.has_unknown_placement
-    for rule in RULES:
-        judge = rule.on_workload if can_place or not rule.needs_nodes else rule.on_reports
-        if judge and (rule.for_managed or not workload.managed_by):
+    for rule, judge in _judges(can_place=state.has_nodes and not workload.has_unknown_placement):
+        if rule.for_managed or not workload.managed_by:
             if diagnostics := list(judge(state, workload)):
                 yield _finding(state, rule, workload, caused_by_inject(state, workload, judge) or diagnostics)
-        elif workload.managed_by and judge and (diagnostics := caused_by_inject(state, workload, judge)):
+        elif diagnostics := caused_by_inject(state, workload, judge):
             yield _finding(state, rule, replace(workload, advice=""), diagnostics)
+
+
+@cache
+def _judges(can_place: bool) -> list[tuple[Rule, WorkloadJudge]]:
+    judges = ((rule, rule.on_workload if can_place or not rule.needs_nodes else rule.on_reports) for rule in RULES)
+    return [(rule, judge) for rule, judge in judges if judge]
 
 
 def is_waived(state: ClusterState, finding: Finding) -> bool:
@@ -95,10 +102,6 @@ def _releases_named(state: ClusterState, subject: object) -> list[DeclaredReleas
     return [each for each in state.cluster.releases if each.ref == subject]
 
 
-def _rules_for(state: ClusterState) -> Iterable[Rule]:
-    return RULES if state.has_nodes else (rule for rule in RULES if not rule.needs_nodes)
-
-
 def _finding(state: ClusterState, rule: Rule, subject: Workload | ObjectRef, diagnostics: list[Diagnostic]) -> Finding:
     workload = subject if isinstance(subject, Workload) else None
     diagnostics = sorted(diagnostics, key=lambda diagnostic: diagnostic.severity.rank)
@@ -111,7 +114,9 @@ def _finding(state: ClusterState, rule: Rule, subject: Workload | ObjectRef, dia
     if workload and workload.component:
         messages.insert(0, f"{workload.component}:")
     hints = [worst.hint, workload.advice if workload else ""]
-    all_pods = [pod.key for pod in workload.pods if pod.phase or pod.owner] if workload else []
+    pods = {pod for diagnostic in diagnostics for pod in diagnostic.pods or ()}
+    if workload and any(diagnostic.pods is None for diagnostic in diagnostics):
+        pods |= {pod.key for pod in workload.pods if pod.phase or pod.owner}
     # More pools can only hide that a workload fits nowhere. Any other fault on a node may be another cluster's node's.
     is_from_mixing = state.cluster.is_mixed and rule.name != "unschedulable" and bool(worst.nodes or worst.pools)
     is_overridable = workload is not None and rule.needs_nodes and workload.origin.may_be_overridden
@@ -124,15 +129,7 @@ def _finding(state: ClusterState, rule: Rule, subject: Workload | ObjectRef, dia
         message=" ".join(messages),
         hint=" ".join(filter(None, hints)),
         location=worst.place.origin.locate(worst.place.path),
-        pods=tuple(
-            sorted(
-                {
-                    pod
-                    for diagnostic in diagnostics
-                    for pod in (all_pods if diagnostic.pods is None else diagnostic.pods)
-                }
-            )
-        ),
+        pods=tuple(sorted(pods)),
         nodes=tuple(state.index.names(nodes)),
         pools=tuple(sorted({pool for diagnostic in diagnostics for pool in diagnostic.pools})),
         clusters=(state.cluster.name,) if state.cluster.name else (),

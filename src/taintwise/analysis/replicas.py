@@ -1,11 +1,12 @@
-"""Whether taints cap the number of replicas that an empty cluster can take."""
+"""Whether an empty cluster takes all of a workload's replicas, or taints cap their number."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from taintwise.model.frozen import EMPTY
+from taintwise.model.frozen import EMPTY, FrozenMap
 from taintwise.model.nodes import HOSTNAME_LABEL
-from taintwise.model.shapes import PodTemplate, SpreadConstraint
+from taintwise.model.selectors import Selector
+from taintwise.model.shapes import PodTemplate, PodTerm, SpreadConstraint
 from taintwise.model.taints import Taint, Toleration
 from taintwise.scheduling.blockers import Filter
 from taintwise.scheduling.filters.pool import Answer
@@ -13,12 +14,42 @@ from taintwise.scheduling.node_index import NodeSet
 from taintwise.scheduling.scheduler import Scheduler
 from taintwise.state.cluster import ClusterState, Placement
 
+_GENERIC_LABELS = FrozenMap(app="any")
+_GENERIC_SELECTOR = Selector.equal_to(_GENERIC_LABELS)
+
 
 class Shortfall(Struct, frozen=True):
     placed: int
     taints: tuple[Taint, ...]
     nodes: NodeSet  # those that only these taints keep it off
     constraint: SpreadConstraint | None  # set if `nodeTaintsPolicy: Honor` would place more
+
+
+def fits_nodes(state: ClusterState, template: PodTemplate, replicas: int) -> bool:
+    """Whether some node takes the pod, and there is no shortfall. Workloads that are alike share one answer."""
+    return bool(state.cluster.nodes) and state.cached(_fits_nodes, _generic(state, template), replicas)
+
+
+def _fits_nodes(state: ClusterState, template: PodTemplate, replicas: int) -> bool:
+    placement = state.placement(template)
+    return bool(placement.nodes) and replica_shortfall(state, placement, replicas) is None
+
+
+def _generic(state: ClusterState, template: PodTemplate) -> PodTemplate:
+    """The pod without its namespace and labels, if on empty nodes those only tell which pods are its own replicas."""
+    shape = template.shape
+    if template.claims or state.empty.may_doubt(template) or any(pool.pod_selectors for pool in state.pools):
+        return template
+    if shape.spread or shape.anti_affinity:
+        selectors = (*(each.selector for each in shape.spread), *(each.selector for each in shape.anti_affinity))
+        if not all(each and each.requirements and each.matches(template.labels) for each in selectors):
+            return template
+        if any(each.namespaces or each.namespace_selector or each.mismatch_label_keys for each in shape.anti_affinity):
+            return template
+        spread = tuple(replace(each, selector=_GENERIC_SELECTOR, match_label_keys=()) for each in shape.spread)
+        anti_affinity = tuple(PodTerm(each.topology_key, _GENERIC_SELECTOR) for each in shape.anti_affinity)
+        shape = replace(shape, spread=spread, anti_affinity=anti_affinity)
+    return PodTemplate("", _GENERIC_LABELS, shape)
 
 
 def replica_shortfall(state: ClusterState, placement: Placement, replicas: int) -> Shortfall | None:
@@ -32,9 +63,10 @@ def replica_shortfall(state: ClusterState, placement: Placement, replicas: int) 
         return None
     # Room is left out: running short of it is a matter of size, not a fault in taints.
     template = filter_result.template.with_shape(requests=EMPTY, affinity=())
-    placed = _place(state.empty, template, replicas)
+    if (placed := _place(state.empty, template, replicas)) == replicas:
+        return None
     tolerant = template.with_tolerations((*shape.tolerations, *map(Toleration.of, taints)))
-    if placed == replicas or _place(state.empty, tolerant, placed + 1) <= placed:
+    if _place(state.empty, tolerant, placed + 1) <= placed:
         return None
     return Shortfall(placed, taints, closed, _constraint_to_mend(state.empty, template, placed))
 

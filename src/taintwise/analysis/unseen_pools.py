@@ -1,7 +1,5 @@
 """A list of nodes does not show a pool that has scaled to zero."""
 
-from weakref import WeakKeyDictionary
-
 from taintwise.catalog.components import likely_component
 from taintwise.catalog.providers import KARPENTER_POOL_LABEL
 from taintwise.model.pools import Autoscaler
@@ -10,17 +8,13 @@ from taintwise.model.shapes import PodTemplate
 from taintwise.scheduling.blockers import Blocker, BlockerCause, Filter
 from taintwise.state.cluster import ClusterState
 
-_HAS_UNSEEN_POOLS = WeakKeyDictionary[ClusterState, bool]()  # finding out visits every workload
-
 
 def may_have_pool_at_zero(state: ClusterState, template: PodTemplate) -> bool:
     """Whether the pod asks for a kind of node that there is none of, in a cluster where something adds nodes."""
     cluster = state.cluster
     if not cluster.nodes or cluster.policy.cluster.complete or template.shape.node_name:
         return False
-    if state not in _HAS_UNSEEN_POOLS:
-        _HAS_UNSEEN_POOLS[state] = _has_autoscaler_with_unseen_pools(state)
-    return _HAS_UNSEEN_POOLS[state] and _asks_for_absent_nodes(state, template)
+    return state.cached(_has_autoscaler_with_unseen_pools) and _asks_for_absent_nodes(state, template)
 
 
 def _asks_for_absent_nodes(state: ClusterState, template: PodTemplate) -> bool:

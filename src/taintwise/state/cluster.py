@@ -1,8 +1,9 @@
 """One cluster, prepared for questions. Every command, the controller and the webhook start here."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, TypeVarTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -25,6 +26,9 @@ from taintwise.scheduling.lifecycle import Zones
 from taintwise.scheduling.node_index import NodeIndex, NodeSet
 from taintwise.scheduling.scheduler import Scheduler
 from taintwise.state.store import Store
+
+_Arguments = TypeVarTuple("_Arguments")
+_Answer = TypeVar("_Answer")
 
 
 class NodeGroup(Struct, frozen=True, eq=False):
@@ -59,11 +63,21 @@ class ClusterState(Store):
         super().__init__(cluster, own_namespace)
         self._successors: dict[tuple[Workload, PodTemplate], PodTemplate] = {}
         self._placements: dict[Workload, Placement] = {}
+        self._asked_of, self._answers = cluster, dict[object, Any]()
 
     def change_settings(self, **fields: Any) -> None:
         super().change_settings(**fields)
         for name in ("admission_chain", "classes", "pools"):
             self.__dict__.pop(name, None)
+
+    def cached(self, ask: Callable[["ClusterState", *_Arguments], _Answer], *arguments: *_Arguments) -> _Answer:
+        """`ask(state, *arguments)`, remembered until `cluster` changes. It must not read the present nodes or pods."""
+        if self._asked_of is not self.cluster:
+            self._asked_of, self._answers = self.cluster, {}
+        if (key := (ask, arguments)) not in self._answers:
+            self._answers[key] = ask(self, *arguments)
+        answer: _Answer = self._answers[key]
+        return answer
 
     @property
     def policy(self) -> Policy:

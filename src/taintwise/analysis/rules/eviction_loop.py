@@ -21,7 +21,7 @@ from taintwise.state.cluster import ClusterState
 def _find(state: ClusterState, workload: Workload) -> Iterator[Diagnostic]:
     if workload.replacement not in (Replacement.NEVER, Replacement.STATIC):
         yield from _on_failed_nodes(state, workload)
-        yield from _on_tainted_nodes(state, workload)
+        yield from _on_tainted_nodes(state, workload) if state.cached(_has_evicting_taints) else ()
 
 
 def _on_failed_nodes(state: ClusterState, workload: Workload) -> Iterator[Diagnostic]:
@@ -43,11 +43,14 @@ def _on_failed_nodes(state: ClusterState, workload: Workload) -> Iterator[Diagno
             yield Diagnostic(severity_by_role(state, workload), place, message, f"Stop tolerating {taints[0]}.")
 
 
+def _has_evicting_taints(state: ClusterState) -> bool:
+    return any(taint.effect == NO_EXECUTE for taint in state.lasting_taints)
+
+
 def _on_tainted_nodes(state: ClusterState, workload: Workload) -> Iterator[Diagnostic]:
     template = state.admitted(workload)
     shape = template.shape
-    can_evict = any(taint.effect == NO_EXECUTE for taint in state.lasting_taints)
-    for group, nodes in state.selected_groups(template, surely=True) if can_evict else ():
+    for group, nodes in state.selected_groups(template, surely=True):
         delay = eviction_delay(shape.tolerations, group.lasting)
         skips_scheduler = bool(shape.node_name) and not workload.is_agent
         if delay is None or (untolerated(shape.tolerations, group.lasting) and not skips_scheduler):

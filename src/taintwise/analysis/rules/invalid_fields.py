@@ -6,9 +6,10 @@ from functools import partial
 from taintwise.analysis.rules.rule import Diagnostic, Rule
 from taintwise.model.findings import Severity
 from taintwise.model.origins import FieldError, FieldRef
+from taintwise.model.taints import Toleration
 from taintwise.model.text import sentence
 from taintwise.model.workloads import ObjectRef, Workload
-from taintwise.scheduling.validation import taint_problems, toleration_problems
+from taintwise.scheduling.validation import Invalid, taint_problems, toleration_problems
 from taintwise.state.cluster import ClusterState
 
 _OPENINGS = {
@@ -40,19 +41,22 @@ def _of_nodes_and_pools(rule: str, state: ClusterState) -> Iterator[tuple[Object
 def _invalid_tolerations(state: ClusterState, workload: Workload) -> Iterator[Diagnostic]:
     yield from _read_faults("invalid-toleration", workload.faults)
     for position, toleration in enumerate(workload.template.shape.tolerations):
-        for invalid in toleration_problems(toleration, state.admission_chain.admission.comparisons):
+        for invalid in state.cached(_problems, toleration):
             place = workload.place("tolerations", position, invalid.field)
             yield _diagnostic("invalid-toleration", place, invalid.problem, invalid.hint)
 
 
+def _problems(state: ClusterState, toleration: Toleration) -> list[Invalid]:
+    return list(toleration_problems(toleration, state.admission_chain.admission.comparisons))
+
+
 def _of_values(rule: str, state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]:
     """The values of a chart that is absent."""
-    comparisons = state.admission_chain.admission.comparisons
     for release in state.cluster.releases:
         for written in release.unrendered:
             yield from ((release.ref, diagnostic) for diagnostic in _read_faults(rule, written.faults))
             for position, toleration in written.tolerations.items() if rule == "invalid-toleration" else ():
-                for invalid in toleration_problems(toleration, comparisons):
+                for invalid in _problems(state, toleration):
                     place = written.place.below(position, invalid.field)
                     yield release.ref, _diagnostic(rule, place, invalid.problem, invalid.hint)
 

@@ -3,10 +3,11 @@ from collections.abc import Iterator
 from taintwise.analysis.rules.rule import Diagnostic, Rule, entry_for, pool_names, where_groups
 from taintwise.catalog.taints import CONTROL_PLANE_KEYS, CRITICAL_ADDONS_KEY
 from taintwise.model.findings import Severity
+from taintwise.model.taints import Taint, Tolerations
 from taintwise.model.workloads import Role, Workload
 from taintwise.scheduling.filters.pool import Answer
 from taintwise.scheduling.tolerations import tolerates
-from taintwise.state.cluster import ClusterState
+from taintwise.state.cluster import ClusterState, NodeGroup
 
 _SHARED_BY_DESIGN = ("", CRITICAL_ADDONS_KEY, *CONTROL_PLANE_KEYS)
 
@@ -15,11 +16,10 @@ def _find(state: ClusterState, workload: Workload) -> Iterator[Diagnostic]:
     naming = tuple(entry for entry in workload.template.shape.tolerations if entry.key not in _SHARED_BY_DESIGN)
     if not naming or state.role(workload) is Role.AGENT or not workload.makes_pods:
         return
-    named = {taint for taint in state.lasting_taints if taint.is_hard and tolerates(naming, taint)}
-    dedicated = {group: taint for group in state.node_groups for taint in group.lasting if taint in named}
-    if not dedicated:
+    dedicated, template = state.cached(_dedicated_groups, naming), state.admitted(workload)
+    if not dedicated or all(group in dedicated for group, _ in state.selected_groups(template)):
         return
-    placement = state.placement(state.admitted(workload))
+    placement = state.placement(template)
     pools = placement.pools_answering(Answer.YES)
     open_groups = [(group, group.nodes & placement.nodes) for group in state.node_groups]
     open_groups = [(group, nodes) for group, nodes in open_groups if nodes or group.pool in pools]
@@ -31,6 +31,11 @@ def _find(state: ClusterState, workload: Workload) -> Iterator[Diagnostic]:
         )
         hint = "A toleration only permits. To require those nodes, add a nodeSelector or node affinity."
         yield Diagnostic(Severity.NOTE, entry_for(workload, taint), message, hint, pools=pool_names(homes))
+
+
+def _dedicated_groups(state: ClusterState, tolerations: Tolerations) -> dict[NodeGroup, Taint]:
+    named = {taint for taint in state.lasting_taints if taint.is_hard and tolerates(tolerations, taint)}
+    return {group: taint for group in state.node_groups for taint in group.lasting if taint in named}
 
 
 RULE = Rule(

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -28,15 +27,17 @@ class Diagnostic(Struct, frozen=True):
     pods: tuple[str, ...] | None = None  # None: all of the workload's
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rule:
+WorkloadJudge = Callable[[ClusterState, Workload], Iterable[Diagnostic]]
+
+
+class Rule(Struct, frozen=True, kw_only=True):
     name: str
     severity: str  # as the reference gives it
     summary: str
     details: str
-    on_workload: Callable[[ClusterState, Workload], Iterable[Diagnostic]] | None = None
+    on_workload: WorkloadJudge | None = None
     on_cluster: Callable[[ClusterState], Iterable[tuple[Workload | ObjectRef, Diagnostic]]] | None = None
-    on_reports: Callable[[ClusterState, Workload], Iterable[Diagnostic]] | None = None  # if the nodes cannot be asked
+    on_reports: WorkloadJudge | None = None  # if the nodes cannot be asked
     needs_nodes: bool = False
     for_managed: bool = False  # also judges a platform's add-ons, which the user cannot edit
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from taintwise.analysis.advice import KEEP_OFF_FARGATE, SELECT_FOR_FARGATE, untaint_advice
 from taintwise.analysis.explain.reported import explain_reported
 from taintwise.analysis.mistakes import mistaken_entry
-from taintwise.analysis.replicas import Shortfall, replica_shortfall
+from taintwise.analysis.replicas import Shortfall, fits_nodes, replica_shortfall
 from taintwise.analysis.rules.rule import Diagnostic, Rule, where, with_fix
 from taintwise.analysis.unseen_pools import may_have_pool_at_zero
 from taintwise.catalog.providers import COMPUTE_TYPE_LABEL, FARGATE
@@ -32,12 +32,14 @@ def _find(state: ClusterState, workload: Workload) -> Iterator[Diagnostic]:
     if workload.is_agent or not workload.makes_pods or not workload.replicas:
         return
     admitted = state.admission_chain.admit(workload)
-    is_sure = state.cluster.is_complete and admitted.template.shape.scheduler_name == DEFAULT_SCHEDULER
-    severity = Severity.ERROR if is_sure else Severity.WARNING
     if admitted.refusal:
         message = f"The API server refuses its pods: {admitted.refusal}."
         yield Diagnostic(Severity.ERROR, workload.place(), message, "Remove one side of the conflict.")
         return
+    if fits_nodes(state, admitted.template, workload.replicas):
+        return
+    is_sure = state.cluster.is_complete and admitted.template.shape.scheduler_name == DEFAULT_SCHEDULER
+    severity = Severity.ERROR if is_sure else Severity.WARNING
     placement = state.placement(admitted.template)
     if not placement.nodes and not placement.pools_answering(Answer.YES, Answer.UNKNOWN):
         if may_have_pool_at_zero(state, admitted.template):
@@ -68,12 +70,12 @@ def _on_fargate(state: ClusterState, workload: Workload) -> Iterator[Diagnostic]
 def _nearest_reasons(state: ClusterState, placement: Placement) -> _Reasons:
     """The blockers where it asks to run. Only if there is no such place, those that make it so."""
     filter_result = placement.filter_result
-    picky = (Filter.NODE_NAME, Filter.NODE_AFFINITY)
-    nodes = filter_result.feasible_but_for(*(each for each in Filter if each not in picky))
+    selecting = (Filter.NODE_NAME, Filter.NODE_AFFINITY)
+    nodes = filter_result.feasible_but_for(*(each for each in Filter if each not in selecting))
     pools = {pool: fit for pool, fit in placement.pools.items() if fit.is_selected}
     wanted = set(Filter) - {Filter.POD_AFFINITY}
     if not nodes and not pools:
-        nodes, pools, wanted = state.index.all, placement.pools, {*picky, Filter.VOLUMES, Filter.SPREAD}
+        nodes, pools, wanted = state.index.all, placement.pools, {*selecting, Filter.VOLUMES, Filter.SPREAD}
     masks: defaultdict[Blocker, NodeSet] = defaultdict(int)
     names = defaultdict(list)
     for blocker, refused in filter_result.refusals:

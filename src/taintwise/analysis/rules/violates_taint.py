@@ -1,10 +1,12 @@
 from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
 
 from taintwise.analysis.mistakes import mistaken_entry
 from taintwise.analysis.rules.rule import Diagnostic, Rule, where
 from taintwise.catalog.taints import TaintClass
 from taintwise.model.findings import Severity
-from taintwise.model.taints import Taint
+from taintwise.model.taints import Taint, Tolerations
 from taintwise.model.text import listing, plural
 from taintwise.model.workloads import Workload
 from taintwise.scheduling.tolerations import untolerated
@@ -16,18 +18,16 @@ def _find(state: ClusterState, workload: Workload) -> Iterator[Diagnostic]:
     if workload.template.shape.node_name or (workload.is_agent and not workload.makes_pods):
         return
     pods, nodes, taints = [], [], dict[Taint, None]()
-    for pod in workload.pods:
-        if (node := state.tainted_nodes.get(pod.node)) is None:
-            continue
-        refusing = untolerated(pod.template.shape.tolerations, node.taints)
-        if not refusing or pod.is_finished or pod.terminating or not (pod.phase or pod.owner):
-            continue
-        if refusing := [
-            each for each in refusing if state.classes.of(each) in (TaintClass.LASTING, TaintClass.PROBLEM)
-        ]:
-            pods.append(pod.key)
-            nodes.append(node)
-            taints |= dict.fromkeys(refusing)
+    for template, alike in groupby(workload.pods, attrgetter("template")):
+        refusing = state.cached(_refusing_taints, template.shape.tolerations)
+        for pod in alike if refusing else ():
+            node = state.tainted_nodes.get(pod.node)
+            if node is None or refusing.isdisjoint(node.taints):
+                continue
+            if (pod.phase or pod.owner) and not (pod.is_finished or pod.terminating):
+                pods.append(pod.key)
+                nodes.append(node)
+                taints |= dict.fromkeys(each for each in node.taints if each in refusing)
     if pods:
         members = state.index.named(*(node.name for node in nodes))
         message = (
@@ -40,6 +40,11 @@ def _find(state: ClusterState, workload: Workload) -> Iterator[Diagnostic]:
         hint = "Move the pods (the policy's evict does that safely), or tolerate the taint if they belong there."
         pools = tuple(sorted({node.pool for node in nodes}))
         yield Diagnostic(Severity.WARNING, workload.place("tolerations"), message, hint, members, pools, tuple(pods))
+
+
+def _refusing_taints(state: ClusterState, tolerations: Tolerations) -> frozenset[Taint]:
+    taints = untolerated(tolerations, state.index.by_taint)
+    return frozenset(each for each in taints if state.classes.of(each) in (TaintClass.LASTING, TaintClass.PROBLEM))
 
 
 RULE = Rule(
