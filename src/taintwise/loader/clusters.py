@@ -15,7 +15,7 @@ def build_clusters(contents: ObjectSet, policy: LoadedPolicy, name: str = "") ->
     if not contents.others and not policy.policy.cluster.platform:
         return [with_mixing_noted(with_fargate_profiles(assemble(contents, policy, name)), contents.nodes, False)]
     # Imported here so that a check of plain manifests does not pay for the readers.
-    from taintwise.decode.pools.defaults import complete, platform_of
+    from taintwise.decode.pools.clusters import complete, platform_of
     from taintwise.decode.pools.readers import read_definitions
 
     definitions = read_definitions(contents.others)

@@ -1,9 +1,8 @@
 """Terraform and OpenTofu, as source folders and as `show -json`. Each block that matters becomes a Document.
 
-A Document's group is `sources.TERRAFORM_GROUP`. Its kind is a resource type in `sources.READ_TYPES`, which has
-`helm_release`, `kubernetes_manifest` and `kubectl_manifest`, or `sources.MODULE` for a call to a module that is not
-here. Its data has a plan's shape: each nested block, such as `set`, is an object in a list. What is not known is None,
-or is left out of its collection. `document.origin.locator` is a `sources.BlockSource`, which a `Field` wraps:
+`documents` has the kinds: a resource type, or `MODULE` for a call to a module that is not here. A Document's data has a
+plan's shape: each nested block, such as `set`, is an object in a list. What is not known is None, or is left out of its
+collection. `document.origin.locator` is a `BlockSource`:
 
 - `doubt(path)` says why the value there, or a collection's keys or length, is not known. It is empty if it is.
 - `locate(path)` is where the value is spelt: in the block, a local, a tfvars file or a file that was decoded.

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from taintwise.terraform.documents import USE_A_PLAN
 from taintwise.terraform.expressions import Scope, evaluate, failure
 from taintwise.terraform.operators import pairs
-from taintwise.terraform.sources import USE_A_PLAN
 from taintwise.terraform.syntax import Block, Expression, Place
 from taintwise.terraform.values import (
     EvaluationError,
@@ -38,17 +38,17 @@ class BlockInstance(NamedTuple):
 
 
 class Expansion(NamedTuple):
-    repeater: str  # `count`, `for_each`, or empty
+    meta_argument: str  # `count`, `for_each`, or empty
     instances: list[BlockInstance]  # those that are sure to exist
     rest: Unknown | None = None  # why there may be more
-    stand_in: BlockInstance | None = None  # for those
+    stand_in: BlockInstance | None = None  # for all of those, with `each` and `count` unknown
 
-    def gathered(self, objects: list[Value], place: Place) -> Value:
+    def value(self, objects: list[Value], place: Place) -> Value:
         """What the block's address stands for, given each instance's value."""
-        if self.repeater == "for_each":
+        if self.meta_argument == "for_each":
             keys = (str(each.key) for each in self.instances)
             return Value(partly(dict(zip(keys, objects, strict=True)), self.rest), place)
-        if self.repeater:
+        if self.meta_argument:
             return Value(partly(objects, self.rest), place)
         return objects[0] if objects else Value(self.rest and self.rest.wholly(), place)
 
@@ -84,17 +84,17 @@ def _keyed(collection: Value, scope: Scope) -> tuple[list[BlockInstance], Unknow
 
 
 def expand(block: Block, scope: Scope) -> Expansion:
-    repeater = next((name for name in ("for_each", "count") if name in block.body), "")
+    meta_argument = next((name for name in ("for_each", "count") if name in block.body), "")
     # OpenTofu's `enabled` is a count of 0 or 1 that leaves the address as it is.
     switch = next((each.body["enabled"] for each in block.nested("lifecycle") if "enabled" in each.body), None)
-    if not (expression := block.body.get(repeater, switch)):
+    if not (expression := block.body.get(meta_argument, switch)):
         return Expansion("", [BlockInstance(None, scope)])
     instances, rest = list[BlockInstance](), None
     try:
         value = evaluate(expression, scope)
-        if repeater == "for_each":
+        if meta_argument == "for_each":
             instances, rest = _keyed(value, scope)
-        elif repeater:
+        elif meta_argument:
             instances = _counted(value, scope)
         elif as_bool(value):
             instances = [BlockInstance(None, scope)]
@@ -104,9 +104,11 @@ def expand(block: Block, scope: Scope) -> Expansion:
     except EvaluationError as error:
         rest = failure(expression, error)
     if rest is None:
-        return Expansion(repeater, instances)
+        return Expansion(meta_argument, instances)
     unknown = Value(rest.wholly(), expression.place)
-    return Expansion(repeater, instances, rest, BlockInstance(None, scope.binding({"each": unknown, "count": unknown})))
+    return Expansion(
+        meta_argument, instances, rest, BlockInstance(None, scope.binding({"each": unknown, "count": unknown}))
+    )
 
 
 def arguments(block: Block, scope: Scope) -> Value:

@@ -48,7 +48,7 @@ def _all_equal(pairs: list[tuple[Value, Value]]) -> bool | Unknown:
 
 
 def fingerprint(value: Value) -> str:
-    """What cty orders a set of collections by."""
+    """The text by which cty, Terraform's type library, orders a set of collections."""
     data = value.data
     if isinstance(data, MapValue):
         return "{" + "".join(f"{json.dumps(key)}:{fingerprint(data[key])};" for key in sorted(data)) + "}"

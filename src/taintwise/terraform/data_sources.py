@@ -15,7 +15,7 @@ def _template(settings: Value, scope: Scope, computed: Unknown) -> Value:
 
 
 def _cloud_init(settings: Value, scope: Scope, computed: Unknown) -> Value:
-    """The envelope is not known, but the scripts in it are."""
+    """The MIME wrapping is not known, but the scripts in it are."""
     try:
         scripts = [as_map(part)["content"] for part in as_list(as_map(settings)["part"])]
         scope.run.spend_on(*scripts)

@@ -10,17 +10,17 @@ from taintwise.model.origins import Location
 from taintwise.model.text import listing
 from taintwise.model.unread import Unread, UnreadError
 from taintwise.terraform.blocks import BlockInstance, arguments
+from taintwise.terraform.documents import MODULE, assumption_document, is_read, unread_document, unread_module
+from taintwise.terraform.evaluated_blocks import EvaluatedBlock
 from taintwise.terraform.expressions import Run, Scope
 from taintwise.terraform.functions.files import Files
 from taintwise.terraform.instances import Caller, Instance
 from taintwise.terraform.module_finder import ModuleFinder
 from taintwise.terraform.module_sources import is_local
 from taintwise.terraform.settings import Settings
-from taintwise.terraform.sources import MODULE, is_read, remark, unread_document, unread_module
 from taintwise.terraform.syntax import Block
 from taintwise.terraform.values import NotKnownError, Unknown, to_plain
 from taintwise.terraform.variables import optional_var_files, root_inputs
-from taintwise.terraform.written import WrittenBlock
 
 _STEPS_PER_BLOCK = 100
 
@@ -42,7 +42,7 @@ def evaluate_root(folder: Path, var_files: Sequence[str], settings: Settings) ->
         walk.unread.append(unread_module(Location(str(folder), 1), "it is nested too deeply"))
     if walk.documents and not var_files and (unused := list(optional_var_files(module, settings))):
         message = f"Variables are not taken from {listing(unused, 'or')}; pass the one that you use with --var-file."
-        walk.documents.append(remark(message, str(folder)))
+        walk.documents.append(assumption_document(message, str(folder)))
     # Variables do not matter to a module that has no block of interest.
     unread = [*(unread if walk.documents else ()), *dict.fromkeys(walk.unread)]
     return [*walk.documents, *(unread_document(each, str(folder)) for each in unread)]
@@ -84,7 +84,7 @@ class _Walk:
         each.scope.run.spend_on(value)
         if isinstance(value.data, Unknown):
             raise NotKnownError(value.data)
-        source = WrittenBlock(address + each.suffix, value, self._root, existence)
+        source = EvaluatedBlock(address + each.suffix, value, self._root, existence)
         self.documents.append(source.document(kind, to_plain(value), self._root))
 
 

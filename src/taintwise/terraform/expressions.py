@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 
 from taintwise.terraform import operators
 from taintwise.terraform.conversion import either, unified
-from taintwise.terraform.functions import FUNCTIONS, NEED_ONLY_THE_OUTLINE
+from taintwise.terraform.documents import USE_A_PLAN
+from taintwise.terraform.functions import CONSTANT_COST, FUNCTIONS
 from taintwise.terraform.functions.files import Files
-from taintwise.terraform.sources import USE_A_PLAN
 from taintwise.terraform.syntax import Expression, Loop
 from taintwise.terraform.text import joined
 from taintwise.terraform.values import (
@@ -243,7 +243,7 @@ def _call(expression: Expression, scope: Scope) -> Value | Data:
     arguments = [evaluate(part, scope) for part in expression.parts]
     if expands and arguments:
         arguments[-1:] = as_list(arguments[-1])
-    if name not in NEED_ONLY_THE_OUTLINE:
+    if name not in CONSTANT_COST:
         scope.run.spend_on(*arguments)
     try:
         if function is None:
@@ -252,7 +252,7 @@ def _call(expression: Expression, scope: Scope) -> Value | Data:
         result = from_plain(function(*arguments), expression.place)
     except (TypeError, ValueError, OverflowError):  # a use that is not implemented, or one that Terraform refuses
         return Unknown(f"{name}() could not be evaluated; {USE_A_PLAN}")
-    if name not in NEED_ONLY_THE_OUTLINE:
+    if name not in CONSTANT_COST:
         scope.run.spend_on(result)
     return result
 

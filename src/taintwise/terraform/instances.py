@@ -11,11 +11,11 @@ from taintwise.model.errors import InputError
 from taintwise.terraform.blocks import META_ARGUMENTS, Expansion, argument, arguments, expand
 from taintwise.terraform.conversion import converted
 from taintwise.terraform.data_sources import RENDERERS
+from taintwise.terraform.documents import USE_A_PLAN
 from taintwise.terraform.expressions import Run, Scope, evaluate, failure
 from taintwise.terraform.module_finder import MAX_MODULE_DEPTH, ModuleFinder
 from taintwise.terraform.module_sources import RemoteModule
 from taintwise.terraform.modules import Module
-from taintwise.terraform.sources import USE_A_PLAN
 from taintwise.terraform.syntax import Block, Expression, Place
 from taintwise.terraform.values import Attributes, EvaluationError, NotKnownError, Unknown, Value
 
@@ -42,7 +42,7 @@ class Instance:
     def _run(self) -> Run:
         return self.scope.run
 
-    def _lineage(self) -> Iterator["Instance"]:
+    def _with_callers(self) -> Iterator["Instance"]:
         instance: Instance | None = self
         while instance:
             yield instance
@@ -76,13 +76,13 @@ class Instance:
         if prefix == "data":
             return self._namespace(address, place)
         if prefix == "path" or address == "terraform.workspace":
-            return Value(self._surrounding(name), place)
+            return Value(self._path_or_workspace(name), place)
         if (block := self.module.blocks.get(address)) is None:
             return Value(self._computed(address), place)
         return self._once((address,), partial(self._variable if prefix == "var" else self._repeated, address, block))
 
-    def _surrounding(self, name: str) -> str | Unknown:
-        *_, root = self._lineage()
+    def _path_or_workspace(self, name: str) -> str | Unknown:
+        *_, root = self._with_callers()
         if name == "workspace":
             return os.environ.get("TF_WORKSPACE") or Unknown("the workspace is not known; set TF_WORKSPACE")
         if name == "cwd":
@@ -122,7 +122,7 @@ class Instance:
             else self._resource(address + each.suffix, block, each.scope)
             for each in expansion.instances
         ]
-        return expansion.gathered(objects, block.place)
+        return expansion.value(objects, block.place)
 
     def _resource(self, address: str, block: Block, scope: Scope) -> Value:
         def get(name: str) -> Value:
@@ -146,10 +146,10 @@ class Instance:
     def callee(self, address: str) -> Module | None:
         """None if it is not here. Raises InputError if it should be, and cannot be read."""
         if (address, "callee") not in self._results:
-            call, lineage = self.call(address), list(self._lineage())
+            call, callers = self.call(address), list(self._with_callers())
             key = self._key + address.removeprefix("module.")
             folder = self._finder.folder_of(self.module.folder, key, call) if call.source else None
-            if folder and (len(lineage) > MAX_MODULE_DEPTH or any(each.module.folder == folder for each in lineage)):
+            if folder and (len(callers) > MAX_MODULE_DEPTH or any(each.module.folder == folder for each in callers)):
                 raise InputError("it calls itself, or modules are nested too deeply")
             if folder:
                 self._run.files.readable.add(real_path(folder))

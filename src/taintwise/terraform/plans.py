@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from taintwise.formats.documents import Document, dig
 from taintwise.model.origins import FieldPath, Location, dotted
-from taintwise.terraform.sources import BlockSource, is_read
+from taintwise.terraform.documents import BlockSource, is_read
 
 _INDEX = re.compile(r'\[(?:"(?:[^"\\]|\\.)*"|[0-9]+)\]')
 # Left out of the configuration, these are unknown in a plan only because the provider fills in its default.

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 from msgspec import Struct
 
 from taintwise.formats.limits import MAX_DEPTH
+from taintwise.terraform.documents import USE_A_PLAN
 from taintwise.terraform.parser import parse_number
-from taintwise.terraform.sources import USE_A_PLAN
 from taintwise.terraform.syntax import Place
 
 MAX_SIZE = 500_000  # of one value: each element counts 1, as does each CHARACTERS_PER_UNIT of a string
@@ -20,7 +20,7 @@ Number: TypeAlias = int | Fraction
 
 
 class ListValue(list["Value"]):
-    """A plain `list` is a tuple, and a plain `dict` an object. `==` tells them from lists and maps."""
+    """Terraform's list. A plain `list` is its tuple, which is never equal to a list."""
 
 
 class SetValue(list["Value"]):
@@ -28,7 +28,7 @@ class SetValue(list["Value"]):
 
 
 class MapValue(dict[str, "Value"]):
-    pass
+    """Terraform's map. A plain `dict` is its object."""
 
 
 class Text(str):

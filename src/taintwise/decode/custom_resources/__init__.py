@@ -1,4 +1,4 @@
-"""Custom resources that make pods become workloads. Those that only refer to manifests become assumptions."""
+"""Custom resources that make pods become workloads. Those that only refer to manifests are listed as unread."""
 
 from taintwise.decode.objects.contents import ObjectSet
 from taintwise.decode.policy.merge import LoadedPolicy

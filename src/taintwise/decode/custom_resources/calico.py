@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from taintwise.catalog.custom_resources import calico_defaults
-from taintwise.decode.custom_resources.pod_specs import Found, checked, read_holder
+from taintwise.decode.custom_resources.pod_specs import Found, unless_templated, workload_at
 from taintwise.decode.objects.contents import ObjectSet
 from taintwise.decode.objects.entries import read_tolerations, toleration_faults
 from taintwise.decode.objects.templates import Templates
@@ -55,12 +55,12 @@ def is_installation(document: Document) -> bool:
 
 def calico_pods(document: Document, contents: ObjectSet, templates: Templates) -> list[Found]:
     wanted = (each for each in _COMPONENTS if each.always_runs or dig(document.data, "spec", each.field))
-    return [checked(document, _read(document, component, contents, templates)) for component in wanted]
+    return [unless_templated(document, _read(document, component, contents, templates)) for component in wanted]
 
 
 def _read(document: Document, component: _Component, contents: ObjectSet, templates: Templates) -> Found:
     path = ("spec", component.field, "spec", "template", "spec")
-    workload = _as_rendered(read_holder(document, path, component.runs_as, templates), component, document)
+    workload = _as_rendered(workload_at(document, path, component.runs_as, templates), component, document)
     if dig(document.data, *path, "tolerations") is not None:
         return Found(workload, component.name)
     shared = () if workload.is_agent else read_tolerations(dig(document.data, *_SHARED))

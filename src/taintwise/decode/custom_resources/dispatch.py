@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from taintwise.catalog.custom_resources import PodSpecPath, known_pod_specs
 from taintwise.decode.custom_resources.calico import calico_pods, is_installation
-from taintwise.decode.custom_resources.ownership import without_doubles
+from taintwise.decode.custom_resources.ownership import without_duplicates
 from taintwise.decode.custom_resources.pod_specs import Found, pods_by_path
-from taintwise.decode.custom_resources.references import not_rendered
-from taintwise.decode.custom_resources.shapes import pods_by_shape
+from taintwise.decode.custom_resources.unknown_kinds import pods_of_unknown_kind
+from taintwise.decode.custom_resources.unrendered import not_rendered
 from taintwise.decode.objects.contents import ObjectSet
 from taintwise.decode.objects.templates import Templates
 from taintwise.decode.objects.workloads import Declared
@@ -20,7 +20,7 @@ from taintwise.model.text import listing
 def expanded(contents: ObjectSet, documents: list[Document], policy: Policy) -> ObjectSet:
     templates = Templates()
     found = [each for document in documents for each in _pods_of(document, contents, policy, templates)]
-    found = without_doubles(found, documents, contents)
+    found = without_duplicates(found, documents, contents)
     doubts: dict[Assumption, list[object]] = {}
     for each in found:
         if each.doubt:
@@ -48,4 +48,4 @@ def _pods_of(document: Document, contents: ObjectSet, policy: Policy, templates:
     if not entries and is_installation(document):
         return calico_pods(document, contents, templates)
     entries = entries or known_pod_specs(document.group, document.kind)
-    return pods_by_path(document, entries, templates) if entries else pods_by_shape(document, templates)
+    return pods_by_path(document, entries, templates) if entries else pods_of_unknown_kind(document, templates)

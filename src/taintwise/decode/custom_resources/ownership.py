@@ -17,7 +17,7 @@ from taintwise.model.workloads import ObjectRef
 _Made = tuple[PodTemplate, Origin]
 
 
-def without_doubles(found: list[Found], documents: Sequence[Document], contents: ObjectSet) -> list[Found]:
+def without_duplicates(found: list[Found], documents: Sequence[Document], contents: ObjectSet) -> list[Found]:
     if not found:
         return found
     owners = _owners(documents)
@@ -29,7 +29,7 @@ def without_doubles(found: list[Found], documents: Sequence[Document], contents:
         for ancestor in _ancestors([owner] if owner else owners.get(ref, []), owners):
             by_ancestor[ancestor].append(made)
 
-    def is_doubled(each: Found) -> bool:
+    def is_duplicate(each: Found) -> bool:
         workload = each.workload
         made = by_name[workload.template.namespace, each.makes] if each.makes else []
         # A cluster-scoped resource makes its workloads in several namespaces, and one may be in the input alone.
@@ -39,7 +39,7 @@ def without_doubles(found: list[Found], documents: Sequence[Document], contents:
         # A file that is laid over a cluster is judged if it would change something.
         return any(_placement(template) == _placement(workload.template) for template, _ in made)
 
-    return [each for each in found if not is_doubled(each)]
+    return [each for each in found if not is_duplicate(each)]
 
 
 def _made(found: list[Found], contents: ObjectSet) -> Iterator[tuple[ObjectRef, ObjectRef | None, _Made]]:

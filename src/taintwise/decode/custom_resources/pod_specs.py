@@ -33,6 +33,8 @@ _MODES = {kind.lower(): kind for kind in ("Deployment", "StatefulSet", "DaemonSe
 
 
 class Found(Struct, frozen=True):
+    """The pods that one part of a custom resource describes."""
+
     workload: Workload
     makes: str = ""  # the name of the real workload that it turns into, if that is known
     doubt: Assumption | None = None
@@ -51,21 +53,16 @@ def pods_by_path(document: Document, entries: Sequence[PodSpecPath], templates: 
     ]
     found = []
     for entry, path in paths:
-        workload = read_holder(
-            document, path, _MODES.get(_mode(entry, data), entry.runs_as), templates, entry.is_partial
-        )
+        runs_as = _MODES.get(_mode(entry, data), entry.runs_as)
+        workload = workload_at(document, path, runs_as, templates, entry.is_partial)
         workload = replace(
             workload,
             component=component_name(data, path) if len(paths) > 1 else "",
             advice=entry.advice,
             replicas=0 if entry.is_partial else workload.replicas,
         )
-        found.append(
-            checked(
-                document,
-                Found(workload, entry.makes.format(workload.ref.name), _PARTIAL if entry.is_partial else None),
-            )
-        )
+        makes, doubt = entry.makes.format(workload.ref.name), _PARTIAL if entry.is_partial else None
+        found.append(unless_templated(document, Found(workload, makes, doubt)))
     return found
 
 
@@ -80,7 +77,7 @@ def _has_pods(entry: PodSpecPath, data: Any, path: FieldPath) -> bool:
     return entry.always_runs or dig(data, *path, *["tolerations"] * entry.is_partial) is not None
 
 
-def checked(document: Document, found: Found) -> Found:
+def unless_templated(document: Document, found: Found) -> Found:
     """A placeholder in a string parses, but an answer that rests on it would be wrong."""
     shape = found.workload.template.shape
     texts = {
@@ -116,7 +113,7 @@ def component_name(data: Any, path: FieldPath) -> str:
     return dotted(tuple(steps))
 
 
-def read_holder(
+def workload_at(
     document: Document, path: FieldPath, runs_as: str, templates: Templates, is_partial: bool = False
 ) -> Workload:
     data = document.data

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from taintwise.decode.pools import aks
-from taintwise.decode.pools.builder import PoolBuilder, stand_in
+from taintwise.decode.pools.builder import PoolBuilder, unknown_pool
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, name_of
 from taintwise.decode.pools.kindless import AKS_TYPE
@@ -61,7 +61,7 @@ def _cluster(resource: Field) -> ClusterDefinition:
     found = ClusterDefinition(resource, resource["name"].text() or "aks", "aks", is_whole=True)
     profiles = settings["agentPoolProfiles"]
     if cause := profiles.doubt or (settings["copy"] and "they are made in a loop; check the output of az aks show"):
-        found.pools.append(stand_in("agentPoolProfiles", profiles, str(cause)))
+        found.pools.append(unknown_pool("agentPoolProfiles", profiles, str(cause)))
     found.pools += [_pool(each["name"].text(), each) for each in profiles.items()]
     aks.add_provisioning(found, settings["nodeProvisioningProfile", "mode"])
     return found

@@ -127,11 +127,11 @@ class PoolBuilder:
         systems = ("linux", "windows") if name.doubt else ("windows" if "windows" in name.text().lower() else "linux",)
         self.label(OS_LABEL, *systems)
 
-    def read_user_data(self, *fields: Field, is_used: bool = True) -> None:
-        """Scripts, or collections of them. `is_used` is false if the nodes may never be given them."""
+    def read_user_data(self, *fields: Field) -> None:
+        """Scripts in YAML, or collections of them."""
         for field in fields:
-            self.judge_script("\n".join(_texts(field.value)), field, is_used)
-            if field.source:
+            self.judge_script("\n".join(_texts(field.value)), field)
+            if field.source:  # a manifest that Terraform installs
                 self.doubt_all(first_doubt(field.leaves()))
 
     def judge_script(self, script: str, field: Field, is_used: bool = True) -> None:
@@ -218,7 +218,7 @@ def on_demand(name: str, field: Field, maker: str) -> PoolBuilder:
     return builder
 
 
-def stand_in(name: str, field: Field, cause: str) -> PoolBuilder:
+def unknown_pool(name: str, field: Field, cause: str) -> PoolBuilder:
     """Stands for pools that may be there, but cannot be read."""
     builder = PoolBuilder(name, field)
     builder.doubt_all(cause)

@@ -24,7 +24,7 @@ def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
             part = ClusterDefinition(root, name_of(root["spec", "clusterName"]), pools=[_workers(root, objects)])
             owners = nearest_among(each for each in clusters if each.name == part.name)(root.file)
             for cluster in owners:
-                cluster.absorb(part)
+                cluster.merge(part)
             yield from () if owners else (part,)
     yield from clusters
 

@@ -28,7 +28,7 @@ class ClusterDefinition:
     assumptions: list[Assumption] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
 
-    def absorb(self, part: "ClusterDefinition") -> None:
+    def merge(self, part: "ClusterDefinition") -> None:
         self.pools += part.pools
         self.addons |= part.addons
         self.disabled_addons |= part.disabled_addons

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from taintwise.decode.pools import eks
-from taintwise.decode.pools.builder import PoolBuilder, stand_in
+from taintwise.decode.pools.builder import PoolBuilder, unknown_pool
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, first_doubt, first_written, name_of, ref_of
 from taintwise.decode.pools.node_templates import from_asg_tags
@@ -33,7 +33,7 @@ def _cluster(root: Field) -> ClusterDefinition:
     cluster = ClusterDefinition(root, ref_of(root).name, "eks", is_whole=True)
     for section in ("nodeGroups", "managedNodeGroups", "fargateProfiles"):
         if cause := root[section].doubt:
-            cluster.pools.append(stand_in(section, root[section], cause))
+            cluster.pools.append(unknown_pool(section, root[section], cause))
         for position, group in enumerate(root[section].items(), 1):
             name = name_of(group["name"]) or f"{section}-{position}"
             if section == "fargateProfiles":

@@ -9,7 +9,7 @@ from taintwise.formats.yaml_scalars import as_text
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, FieldRef, Location, dotted
 from taintwise.model.workloads import ObjectRef
-from taintwise.terraform.sources import BlockSource
+from taintwise.terraform.documents import BlockSource
 
 _PLACEHOLDER = re.compile(r"\$\{.*\}|\$\(?[A-Z_]+\)?|\{\{.*\}\}|<[\w -]+>")
 

@@ -18,7 +18,7 @@ def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
         part = ClusterDefinition(root, pools=[_pool(name, root, is_control_plane)])
         owners = nearest_among(clusters)(root.file)
         for cluster in owners:
-            cluster.absorb(part)
+            cluster.merge(part)
         yield from () if owners else (part,)
     for cluster in clusters:
         if len(cluster.pools) == 1 and cluster.source["nodeRegistration", "taints"].value is None:

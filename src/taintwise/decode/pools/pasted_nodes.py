@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from taintwise.decode.pools.builder import stand_in
+from taintwise.decode.pools.builder import unknown_pool
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field
 from taintwise.formats.pasted import NODES_COMMAND
@@ -10,7 +10,7 @@ from taintwise.formats.pasted import NODES_COMMAND
 
 def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
     for root in objects:
-        builder = stand_in(root["metadata", "name"].text(), root, f"the paste leaves some out; run {NODES_COMMAND}")
+        builder = unknown_pool(root["metadata", "name"].text(), root, f"the paste leaves some out; run {NODES_COMMAND}")
         builder.taints.read_entries(root["spec", "taints"])
         builder.size(1, 1)
         yield ClusterDefinition(root, pools=[builder])

@@ -23,7 +23,7 @@ from taintwise.decode.pools.fields import Field
 from taintwise.decode.pools.terraform import resources
 from taintwise.formats.documents import Document
 from taintwise.formats.pasted import PASTED_GROUP
-from taintwise.terraform.sources import TERRAFORM_GROUP
+from taintwise.terraform.documents import TERRAFORM_GROUP
 
 Reader = Callable[[list[Field]], Iterable[ClusterDefinition]]
 

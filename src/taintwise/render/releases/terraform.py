@@ -29,7 +29,7 @@ from taintwise.render.releases.release import (
     text_at,
 )
 from taintwise.render.values import Assignment, Flag, Values, part_of, written_in
-from taintwise.terraform.sources import BlockSource
+from taintwise.terraform.documents import BlockSource
 
 _GIVE_IT = "Give the variable with --var-file, or check a plan, from terraform show -json."
 _PLACEMENT = (*PASSED_THROUGH, "taints", "startupTaints", "requirements")

@@ -14,5 +14,4 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
     **numbers.FUNCTIONS,
     **strings.FUNCTIONS,
 }
-# Their cost does not grow with the size of their arguments.
-NEED_ONLY_THE_OUTLINE = frozenset({"element", "length", "lookup", "one", "sensitive", "nonsensitive"})
+CONSTANT_COST = frozenset({"element", "length", "lookup", "one", "sensitive", "nonsensitive"})

@@ -15,9 +15,9 @@ import yaml
 
 from taintwise.formats.yaml_reader import YamlList, YamlMap, read_yaml
 from taintwise.model.errors import InputError
+from taintwise.terraform.documents import USE_A_PLAN
 from taintwise.terraform.json_syntax import parse_json
 from taintwise.terraform.parser import parse_number
-from taintwise.terraform.sources import USE_A_PLAN
 from taintwise.terraform.syntax import Expression, Place, SourceFile
 from taintwise.terraform.text import as_data, outline, text_with
 from taintwise.terraform.values import (

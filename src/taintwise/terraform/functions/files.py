@@ -11,9 +11,9 @@ from pathlib import Path
 
 from taintwise.formats.files import is_file, real_path
 from taintwise.model.errors import InputError
+from taintwise.terraform.documents import USE_A_PLAN
 from taintwise.terraform.modules import is_within, read_source_file
 from taintwise.terraform.parser import Parser
-from taintwise.terraform.sources import USE_A_PLAN
 from taintwise.terraform.syntax import Expression, Place
 from taintwise.terraform.text import outline, text_with
 from taintwise.terraform.values import Data, EvaluationError, NotKnownError, SetValue, Value, as_string

@@ -1,11 +1,11 @@
 """The arguments of the module Azure/aks/azurerm."""
 
 from taintwise.decode.pools import aks
-from taintwise.decode.pools.builder import PoolBuilder, stand_in
+from taintwise.decode.pools.builder import PoolBuilder, unknown_pool
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, first_written
 from taintwise.decode.pools.terraform import azure
-from taintwise.decode.pools.terraform.links import label_of
+from taintwise.decode.pools.terraform.references import label_of
 
 
 def cluster(call: Field) -> ClusterDefinition:
@@ -13,7 +13,7 @@ def cluster(call: Field) -> ClusterDefinition:
     name = call["cluster_name"].text() or (f"{prefix}-aks" if prefix else label_of(call))
     found = ClusterDefinition(call, name, "aks", is_whole=True, pools=[_default_pool(call)])
     if pools.doubt:
-        found.pools.append(stand_in(f"{label_of(call)}.node_pools", pools, pools.doubt))
+        found.pools.append(unknown_pool(f"{label_of(call)}.node_pools", pools, pools.doubt))
     for handle, settings in pools.members().items():
         name = settings["name"].text()
         # By default the module ends the name with four random characters.

@@ -8,7 +8,7 @@ from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, first_doubt, first_written
 from taintwise.decode.pools.node_templates import from_asg_tags
 from taintwise.decode.pools.taint_lists import UPPER_CASE
-from taintwise.decode.pools.terraform.links import BlockIndex, label_of
+from taintwise.decode.pools.terraform.references import BlockIndex, label_of
 from taintwise.decode.pools.terraform.user_data import read_launch_template
 
 _JOINS_A_CLUSTER = re.compile(r"bootstrap\.sh|kind: *NodeConfig|\[settings\.kubernetes\]|EKSBootstrap")

@@ -5,7 +5,7 @@ from taintwise.decode.pools import aks
 from taintwise.decode.pools.builder import PoolBuilder
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, first_written
-from taintwise.decode.pools.terraform.links import label_of
+from taintwise.decode.pools.terraform.references import label_of
 from taintwise.model.taints import NO_SCHEDULE, Taint
 
 

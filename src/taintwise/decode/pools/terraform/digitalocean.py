@@ -4,7 +4,7 @@ from taintwise.decode.pools.builder import PoolBuilder
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field
 from taintwise.decode.pools.taint_lists import KUBERNETES
-from taintwise.decode.pools.terraform.links import label_of
+from taintwise.decode.pools.terraform.references import label_of
 from taintwise.model.taints import NO_SCHEDULE, Taint
 
 

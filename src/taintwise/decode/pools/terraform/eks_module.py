@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from taintwise.decode.pools import eks
-from taintwise.decode.pools.builder import PoolBuilder, stand_in
+from taintwise.decode.pools.builder import PoolBuilder, unknown_pool
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, first_written
 from taintwise.decode.pools.node_templates import from_asg_tags
 from taintwise.decode.pools.taint_lists import UPPER_CASE, misspelt_taints
 from taintwise.decode.pools.terraform.aws import read_machines
-from taintwise.decode.pools.terraform.links import label_of, remote_module
+from taintwise.decode.pools.terraform.references import label_of, remote_module
 from taintwise.decode.pools.terraform.user_data import read_script
 from taintwise.model.findings import UNKNOWN_VALUE, Assumption
 
@@ -33,11 +33,11 @@ def cluster(call: Field) -> ClusterDefinition:
     for section, reader in _SECTIONS.items():
         groups, defaults = call[f"{section}s"], call[f"{section}_defaults"]
         if groups.doubt:
-            found.pools.append(stand_in(f"{section}s", groups, groups.doubt))
+            found.pools.append(unknown_pool(f"{section}s", groups, groups.doubt))
         for own in groups.elements():
             found.pools += read_group(reader, str(own.path[-1]), Group(own, defaults))
     for section in (name for name in _BEFORE_VERSION_18 if call[name]):
-        found.pools.append(stand_in(section, call[section], "versions before 18 are not read; check a plan"))
+        found.pools.append(unknown_pool(section, call[section], "versions before 18 are not read; check a plan"))
     eks.set_default_addons(found, not _is_version_21(call) and call["bootstrap_self_managed_addons"].flag(default=True))
     auto_mode = first_written(call["compute_config"], call["cluster_compute_config"])
     eks.add_auto_mode(found, auto_mode["enabled"], auto_mode["node_pools"])

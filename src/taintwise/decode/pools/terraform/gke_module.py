@@ -1,11 +1,11 @@
 """The arguments of terraform-google-modules/kubernetes-engine, and of its submodules that make a cluster."""
 
-from taintwise.decode.pools.builder import PoolBuilder, on_demand, stand_in
+from taintwise.decode.pools.builder import PoolBuilder, on_demand, unknown_pool
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, first_written
 from taintwise.decode.pools.taint_lists import UPPER_CASE
 from taintwise.decode.pools.terraform import google
-from taintwise.decode.pools.terraform.links import label_of
+from taintwise.decode.pools.terraform.references import label_of
 
 _POOL_KIND = "google_container_node_pool"
 _ONLY_POOL = "default-node-pool"  # if `node_pools` is not set
@@ -23,7 +23,7 @@ def cluster(call: Field, folder: str) -> ClusterDefinition:
         found.pools.append(_pool(call, listed, _ONLY_POOL, folder))
     for section in (listed, call["windows_node_pools"]):
         if section.doubt:
-            found.pools.append(stand_in(f"{label_of(call)}.{section.path[-1]}", section, section.doubt))
+            found.pools.append(unknown_pool(f"{label_of(call)}.{section.path[-1]}", section, section.doubt))
         found.pools += [_pool(call, each, each["name"].text(), folder) for each in section.items()]
     google.add_provisioning(found, call["cluster_autoscaling"]["enabled"])
     google.set_load_balancing(found, call["http_load_balancing"].flag(default=True))

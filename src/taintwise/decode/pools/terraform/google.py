@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from taintwise.catalog.providers import architecture_of
-from taintwise.decode.pools.builder import ARCH_LABEL, PoolBuilder, on_demand, stand_in
+from taintwise.decode.pools.builder import ARCH_LABEL, PoolBuilder, on_demand, unknown_pool
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, first_written
 from taintwise.decode.pools.taint_lists import UPPER_CASE
-from taintwise.decode.pools.terraform.links import label_of
+from taintwise.decode.pools.terraform.references import label_of
 from taintwise.model.taints import NO_SCHEDULE, Taint
 
 CLUSTER_KIND = "google_container_cluster"
@@ -57,7 +57,7 @@ def _own_pools(block: Field) -> list[PoolBuilder]:
     inline, removal = block["node_pool"], block["remove_default_node_pool"]
     builders = [pool(each) for each in inline.blocks()]
     if inline.doubt:
-        builders.append(stand_in(f"{label_of(block)}.node_pool", inline, inline.doubt))
+        builders.append(unknown_pool(f"{label_of(block)}.node_pool", inline, inline.doubt))
     elif not builders:
         builders.append(_pool(DEFAULT_POOL, block))
     for builder in builders:
@@ -156,13 +156,10 @@ def finish(found: ClusterDefinition) -> None:
     ]
     made_first = [builder for builder in found.pools if builder.ref.kind == CLUSTER_KIND]
     has_plain_pool = found.is_whole and any(builder not in with_gpus for builder in made_first)
+    has_only_gpus = found.is_whole and with_gpus == made_first == found.pools
     for builder in with_gpus:
         is_written = any(taint.key == _GPU.key for taint in builder.taints.read)
-        if (
-            is_written
-            or _effective_taints(builder) is not None
-            or (found.is_whole and with_gpus == made_first == found.pools)
-        ):
+        if is_written or _effective_taints(builder) is not None or has_only_gpus:
             continue
         if has_plain_pool:
             builder.taints.provider_adds(_GPU)

@@ -3,11 +3,11 @@
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field
 from taintwise.decode.pools.terraform import aks_module, eks_module, gke_module
-from taintwise.decode.pools.terraform.links import label_of, remote_module
+from taintwise.decode.pools.terraform.references import label_of, remote_module
 from taintwise.decode.pools.terraform.unread import unread_block
 from taintwise.model.unread import UnreadKind
+from taintwise.terraform.documents import USE_A_PLAN
 from taintwise.terraform.module_sources import AKS, EKS, GKE
-from taintwise.terraform.sources import USE_A_PLAN
 
 _ADDON_MODULES = ("aws-ia/eks-blueprints-addons/aws", "aws-ia/eks-blueprints-addon/aws", "aws-ia/eks-data-addons/aws")
 

@@ -7,13 +7,13 @@ from taintwise.decode.pools.builder import PoolBuilder
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field
 from taintwise.decode.pools.terraform import aws, azure, digitalocean, google, remote_modules
-from taintwise.decode.pools.terraform.links import BlockIndex
+from taintwise.decode.pools.terraform.references import BlockIndex
 from taintwise.decode.pools.terraform.unread import unread_among, unread_pools
 from taintwise.formats.files import is_folder
 from taintwise.model.errors import InputError
 from taintwise.model.findings import UNKNOWN_VALUE, Assumption
 from taintwise.model.origins import Location
-from taintwise.terraform.sources import MODULE, NOT_RENDERED, REMARK, unread_module
+from taintwise.terraform.documents import ASSUMPTION, KUBERNETES_TYPES, MODULE, unread_module
 
 _CLUSTERS = {
     "digitalocean_kubernetes_cluster": digitalocean.cluster,
@@ -58,14 +58,14 @@ def _definitions(blocks: list[Field]) -> list[ClusterDefinition]:
     }
     has_eks = any(each.platform == "eks" for each in clusters.values())
     launch_templates = BlockIndex([block for block in blocks if block.document.kind == "aws_launch_template"])
-    unattached = [_remarks(blocks)]
+    unattached = [_assumptions_and_unread(blocks)]
     for block in blocks:
         if block in clusters or not (part := _part(block, launch_templates, has_eks)):
             continue
         argument = _CLUSTER_ARGUMENTS.get(part.platform)
         owners = by_platform[part.platform].meant_by(block[argument]) if argument else list(clusters)
         for owner in owners:
-            clusters[owner].absorb(part)
+            clusters[owner].merge(part)
         if not owners:
             part.name = block[argument].text() if argument in ("cluster", "cluster_name") else ""  # not an ID
             unattached.append(part)
@@ -100,7 +100,7 @@ def _part(block: Field, launch_templates: BlockIndex, has_eks: bool) -> ClusterD
             return _addon(block)
         case kind if kind == MODULE:
             return remote_modules.part(block)
-        case kind if kind in NOT_RENDERED and "karpenter" in str(block.value):
+        case kind if kind in KUBERNETES_TYPES and "karpenter" in str(block.value):
             return ClusterDefinition(block, installs_karpenter=block)
     return None
 
@@ -115,6 +115,6 @@ def _addon(block: Field) -> ClusterDefinition:
     return found
 
 
-def _remarks(blocks: list[Field]) -> ClusterDefinition:
-    found = [Assumption(UNKNOWN_VALUE, each["message"].value) for each in blocks if each.document.kind == REMARK]
+def _assumptions_and_unread(blocks: list[Field]) -> ClusterDefinition:
+    found = [Assumption(UNKNOWN_VALUE, each["message"].value) for each in blocks if each.document.kind == ASSUMPTION]
     return ClusterDefinition(blocks[0], assumptions=found, unread=list(dict.fromkeys(unread_among(blocks))))

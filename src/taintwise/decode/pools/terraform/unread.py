@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from taintwise.decode.pools.builder import PoolBuilder
 from taintwise.decode.pools.definitions import unread_pool
 from taintwise.decode.pools.fields import Field
-from taintwise.decode.pools.terraform.links import address_of
+from taintwise.decode.pools.terraform.references import address_of
 from taintwise.model.unread import Unread, UnreadKind
-from taintwise.terraform.sources import MODULE, NOT_RENDERED, READ_TYPES, REMARK, UNREAD, USE_A_PLAN
+from taintwise.terraform.documents import ASSUMPTION, KUBERNETES_TYPES, MODULE, READ_TYPES, UNREAD, USE_A_PLAN
 
 _AKS_TYPE = re.compile(r"Microsoft\.ContainerService/managedClusters(/agentPools)?@", re.IGNORECASE)
 _KEYS = re.compile(r"\[[^]]*\]")
@@ -38,10 +38,10 @@ def unread_among(blocks: list[Field]) -> Iterator[Unread]:
         kind = block.document.kind
         if kind == UNREAD:
             yield block["unread"].value
-        elif kind not in READ_TYPES | {MODULE, REMARK} or _is_aks_through_azapi(block):
+        elif kind not in READ_TYPES | {MODULE, ASSUMPTION} or _is_aks_through_azapi(block):
             cause, hint = "pools of this resource type are not read", "Add the nodes with --cluster."
             yield unread_block(block, UnreadKind.POOL, cause, hint, kind, may_define_nodes=True)
-        elif kind in NOT_RENDERED and kind not in _READ_AS_RELEASES:
+        elif kind in KUBERNETES_TYPES and kind not in _READ_AS_RELEASES:
             cause, hint = "what Terraform installs here is not read", "Add the same object as a manifest to the input."
             yield unread_block(block, UnreadKind.TEMPLATE, cause, hint, "", may_define_nodes=False)
 

@@ -7,7 +7,7 @@ import zlib
 
 from taintwise.decode.pools.builder import PoolBuilder
 from taintwise.decode.pools.fields import Field
-from taintwise.decode.pools.terraform.links import BlockIndex
+from taintwise.decode.pools.terraform.references import BlockIndex
 from taintwise.formats.documents import dig
 
 _LONGEST_SCRIPT = 2**20

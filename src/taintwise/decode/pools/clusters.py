@@ -60,13 +60,13 @@ def _wholes(definitions: Sequence[ClusterDefinition]) -> list[ClusterDefinition]
     for part in (each for each in definitions if not each.is_whole):
         find = nearest.get((part.platform, part.name)) or nearest.get((part.platform,))
         for whole in find(part.source.file) if find else ():
-            whole.absorb(part)
+            whole.merge(part)
     return wholes
 
 
 def _copy(definition: ClusterDefinition) -> ClusterDefinition:
     copy = ClusterDefinition(definition.source, definition.name, definition.platform, is_whole=True)
-    copy.absorb(definition)
+    copy.merge(definition)
     return copy
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from taintwise.decode.custom_resources.pod_specs import Found, checked, component_name, read_holder
+from taintwise.decode.custom_resources.pod_specs import Found, component_name, unless_templated, workload_at
 from taintwise.decode.objects.templates import Templates
 from taintwise.decode.placeholders import object_name
 from taintwise.formats.documents import Document, dig
@@ -18,20 +18,20 @@ from taintwise.model.unread import Unread, UnreadKind
 from taintwise.model.workloads import ObjectRef, Replacement, Workload
 
 # What these hold are patterns and patches for other objects.
-_DESCRIBING_GROUPS: tuple[str, ...] = (
+_DESCRIBING_GROUPS = (
     "kyverno.io",
     "gatekeeper.sh",
     "kustomize.config.k8s.io",
     "fluxcd.io",
     "taintwise.dev",
+    "cluster.open-cluster-management.io",  # its tolerations are for the taints of clusters
 )
-_DESCRIBING_GROUPS += ("cluster.open-cluster-management.io",)  # its tolerations are for the taints of clusters
 _NOT_SEARCHED = frozenset({"metadata", "status", "patch", "patches", "values", "valuesObject"})
 _MAX_SEARCH_DEPTH = 12
 _DESCRIBE_IT = "Say what it runs under customResources in the policy."
 
 
-def pods_by_shape(document: Document, templates: Templates) -> list[Found]:
+def pods_of_unknown_kind(document: Document, templates: Templates) -> list[Found]:
     if document.group.endswith(_DESCRIBING_GROUPS):
         return []
     data = document.data
@@ -63,7 +63,7 @@ def _is_pod_spec(spec: object) -> bool:
 def _read(document: Document, path: FieldPath, component: str, templates: Templates) -> Found:
     runs_as, is_template = _runs_as(document, path), path[-1:] == ("spec",) and _is_template(path[:-1])
     try:
-        workload = read_holder(document, path, runs_as, templates, is_partial=not is_template)
+        workload = workload_at(document, path, runs_as, templates, is_partial=not is_template)
     except InputError:  # the kind's schema is unknown, so it may well be right
         ref = ObjectRef(document.kind, "", str(dig(document.data, "metadata", "name")), document.group)
         unread = _unread(
@@ -76,7 +76,7 @@ def _read(document: Document, path: FieldPath, component: str, templates: Templa
         replacement = workload.replacement if has_replicas else Replacement.UNKNOWN
         workload = replace(workload, component=component, replicas=0, replacement=replacement)
         unread = _unread(document, (*path, "tolerations"), "its kind is not known, so only its tolerations are linted")
-        return checked(document, Found(workload, unread=unread))
+        return unless_templated(document, Found(workload, unread=unread))
     # A template with no image is only laid over the operator's own, which may tolerate more.
     is_whole = bool(dig(document.data, *path, "containers", 0, "image"))
     doubt = Assumption(
@@ -84,7 +84,9 @@ def _read(document: Document, path: FieldPath, component: str, templates: Templa
         f"A pod template in a kind that is not known is taken to run as a {runs_as}'s does. "
         "The policy's customResources can say otherwise.",
     )
-    return checked(document, Found(replace(workload, component=component, is_unverified=not is_whole), "", doubt))
+    return unless_templated(
+        document, Found(replace(workload, component=component, is_unverified=not is_whole), "", doubt)
+    )
 
 
 def _unread(document: Document, path: FieldPath, cause: str) -> Unread:

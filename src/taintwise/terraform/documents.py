@@ -11,9 +11,10 @@ from taintwise.model.unread import Unread, UnreadKind
 TERRAFORM_GROUP = "terraform.taintwise.dev"
 USE_A_PLAN = "check a plan, from terraform show -json"
 MODULE = "module"  # the kind of a call to a module whose source is not here
-REMARK = "remark"  # the kind of a Document that holds only a `message`
+ASSUMPTION = "assumption"  # the kind of a Document that holds only a `message`
 UNREAD = "unread"  # and of one that holds only an `unread`
-NOT_RENDERED = frozenset(
+# The resources that put objects into a cluster.
+KUBERNETES_TYPES = frozenset(
     {"helm_release", "kubectl_manifest", "kubernetes_manifest", "kustomization_resource"}
     | {
         f"kubernetes_{kind}{version}"
@@ -21,7 +22,7 @@ NOT_RENDERED = frozenset(
         for version in ("", "_v1")
     }
 )
-READ_TYPES = NOT_RENDERED | {
+READ_TYPES = KUBERNETES_TYPES | {
     *("digitalocean_kubernetes_cluster", "digitalocean_kubernetes_node_pool"),
     *("google_container_cluster", "google_container_node_pool"),
     *("aws_eks_cluster", "aws_eks_node_group", "aws_eks_fargate_profile", "aws_eks_addon"),
@@ -29,16 +30,18 @@ READ_TYPES = NOT_RENDERED | {
     *("azurerm_kubernetes_cluster", "azurerm_kubernetes_cluster_node_pool", "azapi_resource"),
 }
 # The clusters and pools of providers that have no reader.
-OTHER_POOLS = re.compile(
+_OTHER_POOLS = re.compile(
     r"\w+_node_?pool(_v[0-9])?|\w+_(k8s|kubernetes|lke|sks|eks|containerengine)_(cluster|pool|node_?group)"
 )
 
 
 def is_read(resource_type: str) -> bool:
-    return resource_type in READ_TYPES or bool(OTHER_POOLS.fullmatch(resource_type))
+    return resource_type in READ_TYPES or bool(_OTHER_POOLS.fullmatch(resource_type))
 
 
 class Hole(NamedTuple):
+    """An unknown part of a string."""
+
     cause: str
     referent: str  # the attribute that it is, such as `aws_eks_cluster.main.endpoint`. Empty for a variable
 
@@ -81,9 +84,9 @@ class BlockSource(ABC):
         return Document(f"{TERRAFORM_GROUP}/v1", kind, origin, None, values)
 
 
-def remark(message: str, root: str) -> Document:
+def assumption_document(message: str, root: str) -> Document:
     origin = Origin(OriginKind.TERRAFORM, root, root=root)
-    return Document(f"{TERRAFORM_GROUP}/v1", REMARK, origin, None, {"message": message})
+    return Document(f"{TERRAFORM_GROUP}/v1", ASSUMPTION, origin, None, {"message": message})
 
 
 def unread_document(unread: Unread, root: str) -> Document:

@@ -2,13 +2,13 @@
 
 from taintwise.formats.documents import Document
 from taintwise.model.origins import FieldPath, Location, Origin, OriginKind
+from taintwise.terraform.documents import BlockSource, Hole, Outline
 from taintwise.terraform.functions.encodings import yaml_documents
-from taintwise.terraform.sources import BlockSource, Hole, Outline
 from taintwise.terraform.text import outline
 from taintwise.terraform.values import EvaluationError, NotKnownError, Unknown, Value, to_plain
 
 
-class WrittenBlock(BlockSource):
+class EvaluatedBlock(BlockSource):
     def __init__(self, address: str, value: Value, root: str, existence: str = "") -> None:
         self.address = address
         self.existence = existence
@@ -64,6 +64,6 @@ class WrittenBlock(BlockSource):
         return [self._document_of(each) for each in documents if each.data is not None]
 
     def _document_of(self, value: Value) -> Document:
-        source, (file, line) = WrittenBlock(self.address, value, self._root, self.existence), value.place
+        source, (file, line) = EvaluatedBlock(self.address, value, self._root, self.existence), value.place
         origin = Origin(OriginKind.TERRAFORM, file.name, line, locator=source, root=self._root)
         return Document.of_data(to_plain(value), origin)
