@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import takewhile
-from operator import eq
+from itertools import chain
 from pathlib import PurePath
 from typing import NamedTuple
 
+from taintwise.decode.pools.definitions import shared_length
 from taintwise.formats.documents import Document, dig
 from taintwise.loader.scan import Source
 
@@ -27,39 +27,53 @@ class Referred:
     def __init__(self, written: Callable[[bool], Iterable[tuple[Source, Document]]]) -> None:
         """`written` gives the core kinds or else the custom ones. The first cost a second reading, so it is put off."""
         self._written, self._loaded = written, set[bool]()
-        self._objects: defaultdict[tuple[str, str], list[tuple[Document, Holder]]] = defaultdict(list)
+        # By kind, name and scope, and then by namespace, so that a search costs the same however many share a name.
+        self._objects: dict[tuple[str, str, object], dict[str, list[Document]]] = {}
 
     def add(self, documents: Iterable[Document], holder: Holder) -> None:
         for each in documents:
-            if each.group in _GROUPS or (each.api_version == "v1" and each.kind in _CORE_KINDS):
-                self._objects[each.kind, str(dig(each.data, "metadata", "name"))].append((each, holder))
-            elif each.kind == "ArtifactGenerator" and isinstance(made := dig(each.data, "spec", "artifacts"), list):
-                for artifact in made:  # it stands for the objects that it makes
-                    self._objects["ExternalArtifact", str(dig(artifact, "name"))].append((each, holder))
+            for kind, name in _names(each):
+                for scope in (holder, *_scopes(holder.root, is_rendered=holder.rendering is not None)):
+                    self._objects.setdefault((kind, name, scope), {}).setdefault(_namespace(each), []).append(each)
 
     def find(self, kind: str, namespace: str, name: str, asker: Document, near: Holder) -> tuple[Document | None, bool]:
-        """Also whether that is final, whatever else is rendered later. Of two that are as near, neither is taken."""
+        """Also whether that is final, whatever else is rendered later."""
         if (is_core := kind in _CORE_KINDS) not in self._loaded:
             self._loaded.add(is_core)
             for source, document in self._written(is_core):
                 self.add([document], Holder(source))
-        takes_any = namespace == "default" and not dig(asker.data, "metadata", "namespace")
-        ranked = defaultdict(list)
-        for document, holder in self._objects[kind, name]:
-            own = dig(document.data, "metadata", "namespace")
-            if own == namespace or not own or takes_any:
-                roots = _shared_steps(holder.root.path, near.root.path)
-                files = _shared_steps(document.origin.file, asker.origin.file)
-                is_rendered = holder.rendering is not None
-                ranked[holder == near, is_rendered, holder.root == near.root, roots, own == namespace, files].append(
-                    document
-                )
-        if not ranked:
-            return None, False
-        first, *others = ranked[best := max(ranked)]
-        is_clear = all(each.data == first.data for each in others)
-        return first if is_clear else None, best[0] or (best[1] and best[2])
+        takes_any = namespace == "default" and not _namespace(asker)
+        for scope in (near, *_scopes(near.root, is_rendered=True), *_scopes(near.root, is_rendered=False)):
+            found = self._objects.get((kind, name, scope), {})
+            if candidates := found.get(namespace) or (list(chain(*found.values())) if takes_any else found.get("")):
+                return _nearest(candidates, asker), scope in (near, (True, near.root))
+        return None, False
 
 
-def _shared_steps(one: str, other: str) -> int:
-    return sum(1 for _ in takewhile(bool, map(eq, PurePath(one).parts, PurePath(other).parts)))
+def _names(document: Document) -> list[tuple[str, str]]:
+    """The kinds and names by which a release may refer to it. An ArtifactGenerator stands for what it makes."""
+    if document.group in _GROUPS or (document.api_version == "v1" and document.kind in _CORE_KINDS):
+        return [(document.kind, str(dig(document.data, "metadata", "name")))]
+    if document.kind == "ArtifactGenerator" and isinstance(made := dig(document.data, "spec", "artifacts"), list):
+        return [("ExternalArtifact", str(dig(artifact, "name"))) for artifact in made]
+    return []
+
+
+def _namespace(document: Document) -> str:
+    return str(dig(document.data, "metadata", "namespace") or "")
+
+
+def _scopes(root: Source, is_rendered: bool) -> list[object]:
+    """The source, and then each folder above it."""
+    parts = PurePath(root.path).parts
+    return [(is_rendered, root), *((is_rendered, parts[:depth]) for depth in range(len(parts), -1, -1))]
+
+
+def _nearest(candidates: list[Document], asker: Document) -> Document | None:
+    """None if two that differ are as near."""
+    own = PurePath(asker.origin.file).parts
+    by_nearness = defaultdict(list)
+    for each in candidates:
+        by_nearness[shared_length(own, PurePath(each.origin.file).parts)].append(each)
+    first, *others = by_nearness[max(by_nearness)]
+    return first if all(each.data == first.data for each in others) else None

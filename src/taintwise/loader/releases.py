@@ -4,6 +4,7 @@ What a release takes in, such as a chart or the folder of a Flux Kustomization, 
 release cannot be rendered, that is judged as it stands.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -66,20 +67,22 @@ class ClusterReleases:
         waiting = [source for source in self._roots if source.key not in covered]
         for declaration in (each for source in waiting for each in self._roots[source]):
             self._read(declaration)
-        while waiting := self._still_waiting(waiting):
+        taken: dict[Source, set[Part]] = {}  # by each root that has been followed
+        users = Counter[Part]()
+        while waiting := [each for each in waiting if each not in taken and each.key not in users]:
             wanted = {source: self._parts_of(self._releases_in(source)) - {source.key} for source in waiting}
             inner = set().union(*wanted.values())
-            self._follow([source for source in waiting if source.key not in inner] or waiting[:1])
-        taken = self._taken()
-        for source in reversed(list(self._renderings)):  # a release deep under one root may take in another root
-            if source.key in taken and source.key in self._taken(but=source):
+            roots = [source for source in waiting if source.key not in inner] or waiting[:1]
+            self._follow(roots)
+            for source in roots:
+                taken[source] = self._taken_by(source)
+                users.update(taken[source])
+        for source in reversed(taken):  # a release deep under one root may take in another root
+            if users[source.key] > (source.key in taken[source]):
+                users.subtract(taken[source])
                 del self._renderings[source]
-        covered |= self._taken()
+        covered.update(part for part, count in users.items() if count)
         return self._joined(covered)
-
-    def _still_waiting(self, sources: list[Source]) -> list[Source]:
-        taken = self._taken()
-        return [each for each in sources if each not in self._renderings and each.key not in taken]
 
     def _declarations(self, source: Source, is_helmfile: bool) -> list[_Declaration]:
         outcome = self._own[source]
@@ -95,11 +98,10 @@ class ClusterReleases:
                 self._parts[release] = self._reader.renderer.parts_of(release)
         return set().union(*(self._parts[release] for release in releases))
 
-    def _taken(self, but: Source | None = None) -> set[Part]:
-        renderings = [each for source, own in self._renderings.items() if source != but for each, _ in own]
-        folders = {chart for each in renderings if not each.error for chart in each.charts}
-        charts = {(real_path(folder), OriginKind.HELM) for folder in folders}
-        return charts | self._parts_of([each.release for each in renderings if not each.error])
+    def _taken_by(self, root: Source) -> set[Part]:
+        renderings = [each for each, _ in self._renderings[root] if not each.error]
+        charts = {(real_path(folder), OriginKind.HELM) for each in renderings for folder in each.charts}
+        return charts | self._parts_of([each.release for each in renderings])
 
     def _follow(self, roots: list[Source]) -> None:
         pending = [declaration for source in roots for declaration in self._roots[source]]

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,14 @@ class _Patch(Struct, frozen=True):
     target: Any
     written_at: FieldRef | None = None  # its key in the kustomization, if it is written in place
 
+    @property
+    def only_name(self) -> str:
+        """Empty if it may reach objects of several names, as a target with a pattern does."""
+        if not isinstance(self.target, dict):
+            return _metadata(self.document, "name")
+        name = str(self.target.get("name") or "")
+        return name if re.fullmatch(r"[\w-]+", name) else ""
+
     def locate(self, path: FieldPath) -> Location:
         origin = self.document.origin
         return InText(self.written_at, origin).locate(path) if self.written_at else origin.locate(path)
@@ -59,10 +68,12 @@ class Overlay:
             self._by_name[resource.document.kind, resource.names[-1]].append(resource)
         self._top = top
 
-    def file_with(self, text: str) -> Path | None:
+    @cached_property
+    def generator_files(self) -> dict[bytes, Path]:
+        """What its configMapGenerators read, by content. Of equal files, the first."""
         references = (each.references("configMapGenerator") for each in kustomizations_under(self._top))
-        files = (each.path for own in references for each in own if is_file(each.path))
-        return next((file for file in files if file.read_bytes() == text.encode()), None)
+        files = [each.path for own in references for each in own if is_file(each.path)]
+        return {file.read_bytes(): file for file in reversed(files)}
 
     def resource_of(self, rendered: Document) -> _Resource | None:
         candidates = self._by_name[rendered.kind, _metadata(rendered, "name")]
@@ -89,11 +100,14 @@ def _accumulate(kustomization: Kustomization, resources: list[_Resource], lineag
             own = resources if inner.get("kind") == "Component" else []
             _accumulate(inner, own, lineage)
             resources += [] if own is resources else own
-    patches = list(_patches(kustomization))
+    patches = defaultdict(list)
+    for position, patch in enumerate(_patches(kustomization)):
+        patches[patch.only_name].append((position, patch))
     prefix, suffix = (str(kustomization.get(name) or "") for name in ("namePrefix", "nameSuffix"))
     for resource in resources:
         resource.names.append(prefix + resource.names[-1] + suffix)
-        resource.patches += [patch for patch in patches if _reaches(patch, resource)]
+        candidates = {position: patch for name in ("", *resource.names) for position, patch in patches[name]}
+        resource.patches += [patch for _, patch in sorted(candidates.items()) if _reaches(patch, resource)]
         resource.namespace = str(kustomization.get("namespace") or resource.namespace)
 
 
@@ -144,7 +158,7 @@ class KustomizeSourceMap:
 
     def generated_from(self, key: str) -> Path | None:
         """The file that a generator put under this key of a ConfigMap."""
-        return self._overlay.file_with(str(dig(self._data, "data", key)))
+        return self._overlay.generator_files.get(str(dig(self._data, "data", key)).encode())
 
     def locate(self, path: FieldPath) -> Location:
         if self._resource is None:
