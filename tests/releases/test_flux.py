@@ -316,3 +316,35 @@ def test_a_helm_chart_of_k3s_takes_its_config_and_then_its_settings():
 def test_a_kind_in_the_wrong_case_is_not_passed_over():
     write({"shop.yaml": helm_release() | {"kind": "Helmrelease"}})
     assert errors(".") == ["shop.yaml:2: there is no kind 'Helmrelease'; did you mean HelmRelease?"]
+
+
+def test_of_namesakes_each_release_gets_the_nearest_and_none_if_that_is_in_doubt():
+    chart()
+    for name in ("ads", "shop", "other"):
+        write({f"apps/{name}/release.yaml": helm_release(name, valuesFrom=[values_in("own")])})
+    for name in ("ads", "shop"):
+        write({f"apps/{name}/values/own.yaml": config_map("own", {"values.yaml": dump(tolerating(name))})})
+    assert placements() == {"store/ads": (["ads"], {}), "store/shop": (["shop"], {}), "store/other": ([], {})}
+    assert "HelmRelease/store/other is judged without ConfigMap own" in assumed(checked("."), "unknown-value")
+
+
+@pytest.mark.parametrize(
+    ("files", "keys"),
+    [
+        ({"valuesFiles": ["charts/web/values.yaml", "prod.yaml"]}, ["default"]),
+        ({"valuesFiles": ["prod.yaml"]}, []),
+        ({"valuesFile": "prod.yaml"}, []),
+    ],
+)
+def test_values_files_take_the_place_of_the_charts_own(files, keys):
+    chart(defaults=tolerating("default"))
+    release = helm_release()
+    release["spec"]["chart"]["spec"] |= files
+    write({"shop.yaml": release, "prod.yaml": {"nodeSelector": {"tier": "prod"}}})
+    assert placements() == {"store/shop": (keys, {"tier": "prod"})}
+
+
+def test_a_line_of_sourceignore_that_is_no_pattern_is_passed_over():
+    write({"apps/old.yaml": web("old", "a"), "apps/web.yaml": web(key="a"), ".sourceignore": "\ufeffold.yaml\n!\n"})
+    write({"sync.yaml": flux_kustomization("apps", targetNamespace="store")})
+    assert set(placements()) == {"store/web", "default/old"}

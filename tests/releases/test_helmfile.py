@@ -140,3 +140,9 @@ def test_each_release_is_unread_for_its_own_cause():
         "template": "a.yaml.gotmpl",
         "program": "it has postRenderer",
     }
+
+
+def test_an_empty_document_in_a_helmfile_is_no_crash():
+    chart()
+    write({"helmfile.yaml": "[]\n---\nreleases: [{name: shop, chart: charts/web}]\n"})
+    assert list(placements(run_helmfile=True)) == ["default/shop"]

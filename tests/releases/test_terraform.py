@@ -123,3 +123,9 @@ def test_a_custom_resource_or_an_application_in_a_manifest_is_followed():
     write({"main.tf.json": json.dumps({"resource": {"kubernetes_manifest": blocks}})})
     assert placements()["store/shop"] == (["spot"], {})
     assert list(causes()) == ["Queue/store/orders"]
+
+
+def test_values_in_a_json_file_are_not_also_listed_as_unused():
+    write({"shop.json": json.dumps(tolerating("gpu"))})
+    release('values = [file("shop.json")]')
+    assert (placements(), causes()) == ({"store/shop": (["gpu"], {})}, {})

@@ -271,3 +271,11 @@ def test_the_key_that_works_may_come_from_a_library_chart():
     app = DEPLOYMENT.replace("SUFFIX", "").replace(".Values.KEY", "(.Values.pod | default dict).")
     write({"charts/web/templates/app.yaml": app, "shop.yaml": helm_release(values=tolerating("gpu"))})
     assert [each.hint for each in checked(".").findings] == ["Move them to the key pod.tolerations."]
+
+
+def test_fix_does_not_take_two_releases_in_one_file_for_one_chart():
+    chart()
+    write({"all.yaml": [helm_release("train", values=tolerating("gpu")), helm_release()], "node.yaml": tainted_node()})
+    result = taintwise.fix(loaded())
+    assert not result.fixes
+    assert [each.finding.object.name for each in result.unfixed if each.choices] == ["shop"]

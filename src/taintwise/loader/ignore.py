@@ -1,7 +1,7 @@
 """What a folder scan leaves out: `.gitignore` files, and the user's patterns in the same syntax."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from taintwise.formats.files import is_folder
 from taintwise.model.errors import InputError
+from taintwise.render.repository import git_patterns, read_ignore_file
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -27,7 +28,7 @@ class Ignored(Struct, frozen=True):
         root = _absolute(root)
         patterns = [pattern.removeprefix("./") for pattern in exclude]
         try:
-            excluded = tuple((base, _compile(patterns)) for base in (Path.cwd(), root) if patterns)
+            excluded = tuple((base, git_patterns(patterns)) for base in (Path.cwd(), root) if patterns)
         except ValueError as error:
             raise InputError(f"cannot use an exclude pattern: {error}") from None
         lineage = [root, *root.parents]
@@ -40,11 +41,8 @@ class Ignored(Struct, frozen=True):
         return ignored
 
     def entering(self, folder: Path) -> "Ignored":
-        try:
-            lines = (folder / ".gitignore").read_text(encoding="utf-8-sig", errors="replace").splitlines()
-        except OSError:
-            return self
-        return Ignored(self.excluded, (*self.gitignores, (_absolute(folder), _compile(filter(_is_pattern, lines)))))
+        spec = read_ignore_file(folder / ".gitignore")
+        return Ignored(self.excluded, (*self.gitignores, (_absolute(folder), spec))) if spec else self
 
     def covers(self, path: Path, is_folder: bool = False) -> bool:
         path = _absolute(path)
@@ -67,21 +65,6 @@ def exclusion_test(paths: Sequence[str], exclude: Sequence[str]) -> Callable[[Pa
 
 def _absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
-
-
-def _compile(patterns: Iterable[str]) -> "GitIgnoreSpec":
-    from pathspec import GitIgnoreSpec  # slow to import, and most runs on single files never need it
-
-    return GitIgnoreSpec.from_lines(patterns)
-
-
-def _is_pattern(line: str) -> bool:
-    """git passes over a line that it cannot read."""
-    try:
-        _compile([line])
-    except ValueError:
-        return False
-    return True
 
 
 def _verdicts(rules: _Rules, path: Path, is_folder: bool) -> list[bool]:

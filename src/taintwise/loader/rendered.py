@@ -20,7 +20,7 @@ from taintwise.model.text import listing
 from taintwise.model.unread import Unread, UnreadError, UnreadKind
 from taintwise.model.workloads import ROLE_ANNOTATION, WAIVER_PREFIX
 from taintwise.render.helm import HelmError
-from taintwise.render.obstacles import Obstacle
+from taintwise.render.obstacles import Obstacle, ObstacleError
 from taintwise.render.releases.release import Helm
 from taintwise.render.releases.renderer import Rendering
 
@@ -48,7 +48,8 @@ def release_objects(rendering: Rendering, declaration: Document | None, gather: 
     if error:
         unread = _unread(rendering, error)
         is_from_chart = declaration and declaration.origin.kind is OriginKind.HELM
-        if is_from_chart and unread.hint in (Obstacle.FAILS.hint, Obstacle.PATH_MISSING.hint):
+        lacks_path = isinstance(error, ObstacleError) and error.obstacle is Obstacle.PATH_MISSING
+        if is_from_chart and (lacks_path or not isinstance(error, UnreadError)):
             unread = structs.replace(unread, hint="Give the chart that declares it its real values, with --values.")
         contents.unread.append(unread)
     elif release.unknown:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,10 @@ class BuiltChart:
         for document in self.chart.values:
             values = merge(values, document.data)
         return values
+
+    @cached_property
+    def without_values_file(self) -> "BuiltChart":
+        return replace(self, contents={**self.contents, "values.yaml": b""})
 
     @property
     def folders(self) -> Iterator[Path]:

@@ -2,11 +2,16 @@
 
 import os
 import re
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from taintwise.formats.files import is_folder, real_path
+from taintwise.formats.files import is_file, real_path
 from taintwise.render.obstacles import Obstacle, ObstacleError
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 _REMOTE_URL = re.compile(r"^\s*url\s*=\s*(\S+)", re.MULTILINE)
 _NETWORK_URL = re.compile(r"(?!file:)\w+://|[\w.-]+@")
@@ -38,7 +43,31 @@ def refuse_outside(path: Path, boundary: Path | None) -> None:
         raise ObstacleError(Obstacle.OUTSIDE, str(path))
 
 
-def repository_name(url: str) -> str:
+def git_patterns(lines: Iterable[str]) -> "GitIgnoreSpec":
+    """Raises ValueError for a line that is no pattern."""
+    from pathspec import GitIgnoreSpec  # slow to import, and most runs on single files never need it
+
+    return GitIgnoreSpec.from_lines(lines)
+
+
+def read_ignore_file(file: Path) -> "GitIgnoreSpec | None":
+    """As git does, this passes over a file or a line that it cannot read."""
+    try:
+        lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines() if is_file(file) else []
+    except OSError:
+        return None
+    return git_patterns(filter(_is_pattern, lines)) if lines else None
+
+
+def _is_pattern(line: str) -> bool:
+    try:
+        git_patterns([line])
+    except ValueError:
+        return False
+    return True
+
+
+def _repository_name(url: str) -> str:
     """Mirrors, forks, SSH and HTTPS differ in all but this."""
     return re.split("[/:]", url.rstrip("/").removesuffix(".git"))[-1].lower()
 
@@ -78,14 +107,14 @@ class Repository:
 
     def is_at(self, url: str) -> bool | None:
         """Whether this is the repository at that address. None if nothing tells."""
-        names = {repository_name(remote) for remote in self._remotes}
-        if repository_name(url) in {*names, self.boundary.name.lower()}:
+        names = {_repository_name(remote) for remote in self._remotes}
+        if _repository_name(url) in {*names, self.boundary.name.lower()}:
             return True
         return False if names else None
 
     @cached_property
     def _remotes(self) -> list[str]:
         config = self.boundary / ".git" / "config"
-        if not (is_folder(config.parent) and self.holds(config) and config.is_file()):
+        if not (is_file(config) and self.holds(config)):
             return []
         return list(filter(_NETWORK_URL.match, _REMOTE_URL.findall(config.read_text(errors="replace"))))

@@ -92,7 +92,7 @@ class Siblings:
 
 def _chart_of(workload: Workload) -> object:
     if workload.origin.kind is OriginKind.HELM:
-        return workload.origin.root
+        return workload.origin.root, workload.origin.release  # one file may declare several releases
     labels = workload.template.labels | workload.labels
     chart, release = (next(filter(None, map(labels.get, keys)), "") for keys in (_CHART_LABELS, _RELEASE_LABELS))
     return (workload.ref.namespace, chart, release) if chart or release else None

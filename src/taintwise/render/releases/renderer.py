@@ -103,7 +103,9 @@ class Renderer:
         rendering.charts = list(built.folders)
         if content.obstacle:
             raise content.obstacle
-        values = Values([*_files_in_chart(built, content), *content.values.layers], content.values.assignments)
+        in_chart = _files_in_chart(built, content)
+        built = built.without_values_file if in_chart and content.files_replace_defaults else built
+        values = Values([*in_chart, *content.values.layers], content.values.assignments)
         options = replace(content.options, may_lack_secrets=bool(release.unknown))
         installation = Installation(self.programs, built, values, options, content.home, content.post_renderers)
         at = release.place.origin.locate(release.place.path)

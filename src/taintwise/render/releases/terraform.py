@@ -49,14 +49,15 @@ def read_block(document: Document, context: Context) -> Iterator[Release]:
     except InputError as error:
         content = error
     name = block.address.replace(f"{document.kind}.", "", 1)
-    yield Release(ObjectRef(document.kind, "", name), document.place(), content, _files_of(content), unknown)
+    files = _files_of(content, document.origin.file)
+    yield Release(ObjectRef(document.kind, "", name), document.place(), content, files, unknown)
 
 
-def _files_of(content: Helm | Manifests | InputError) -> list[Path]:
+def _files_of(content: Helm | Manifests | InputError, own_file: str) -> list[Path]:
     """Those that `file` or `templatefile` read."""
     documents = content.values.layers if isinstance(content, Helm) else getattr(content, "documents", ())
     places = (each.origin.locate((key,)) for each in documents if isinstance(each.data, dict) for key in each.data)
-    return [Path(file) for file in {each.file for each in places} if not file.endswith(".json")]
+    return [Path(file) for file in {each.file for each in places} - {own_file}]
 
 
 def _not_known(document: Document, *path: str | int) -> ObstacleError:

@@ -36,7 +36,7 @@ def read_helm_release(document: Document, context: Context) -> Iterator[Release]
     if len(name) > _LONGEST_NAME:
         name = f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
     chart, template = _chart(spec, ref.namespace, context)
-    files = [text_at(each) for each in parts_at(template, "valuesFiles")]
+    files = [text_at(template, "valuesFile"), *map(text_at, parts_at(template, "valuesFiles"))]
     has_tests = dig(spec.data, "test", "enable") is True
     helm = Helm(
         chart=chart,
@@ -44,7 +44,8 @@ def read_helm_release(document: Document, context: Context) -> Iterator[Release]
         options=HelmOptions(name=name, namespace=target or ref.namespace, has_tests=has_tests),
         home=spec.place("values") if dig(spec.data, "values") else document.place(),
         post_renderers=[_post_renderer(part_of(each, "kustomize")) for each in parts_at(spec, "postRenderers")],
-        chart_values_files=files,
+        chart_values_files=list(filter(None, files)),
+        files_replace_defaults=True,
         may_lack_files=dig(template.data, "ignoreMissingValuesFiles") is True,
     )
     destination = text_at(spec, "kubeConfig", "secretRef", "name")

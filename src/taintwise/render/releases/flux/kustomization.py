@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pathspec import GitIgnoreSpec
 
 from taintwise.formats.documents import Document, dig
 from taintwise.formats.files import CHART_FILE, KUSTOMIZATION_FILES, is_file, is_folder, real_path
@@ -20,7 +19,7 @@ from taintwise.render.releases.context import Context
 from taintwise.render.releases.flux.envsubst import substitute
 from taintwise.render.releases.flux.sources import is_encrypted, referred, repository_of, title
 from taintwise.render.releases.release import Kustomize, Release, mapping_at, parts_at, ref_of, stated, text_at
-from taintwise.render.repository import Repository
+from taintwise.render.repository import Repository, read_ignore_file
 from taintwise.render.values import part_of, values_file
 
 _SWITCH = "kustomize.toolkit.fluxcd.io/substitute"
@@ -64,8 +63,11 @@ def _resources(top: Path, repository: Repository) -> Iterator[Path]:
     """As Flux lists a folder that has no kustomization. What holds no named objects is left out, where Flux fails."""
     root = repository.boundary
     ignore_file = root / ".sourceignore"
-    is_there = is_file(ignore_file) and repository.holds(ignore_file)
-    ignored = GitIgnoreSpec.from_lines(ignore_file.read_text(errors="replace").splitlines() if is_there else ())
+    ignored = read_ignore_file(ignore_file) if repository.holds(ignore_file) else None
+
+    def is_kept(path: Path) -> bool:
+        return not (ignored and ignored.match_file(path.relative_to(root)))
+
     pending = [top]
     while pending:
         for entry in sorted(pending.pop().iterdir()):
@@ -73,10 +75,11 @@ def _resources(top: Path, repository: Repository) -> Iterator[Path]:
                 continue
             if not is_folder(entry):
                 is_wanted = entry.suffix in (".yaml", ".yml") and entry.name not in KUSTOMIZATION_FILES
-                if is_wanted and not ignored.match_file(real_path(entry).relative_to(root)) and _has_objects(entry):
+                if is_wanted and is_kept(real_path(entry)) and _has_objects(entry):
                     yield entry
-            elif inner := Kustomization.at(entry):
-                yield from [entry] * (not ignored.match_file(real_path(inner.file.parent).relative_to(root) / "_"))
+            elif Kustomization.at(entry):
+                if is_kept(real_path(entry) / "_"):  # a pattern such as `old/` matches only what is inside
+                    yield entry
             elif not entry.is_symlink() and not is_file(entry / CHART_FILE):
                 pending.append(entry)
 

@@ -116,8 +116,8 @@ def _add(state: State, file: Path, context: Context, level: int) -> None:
             if level > _MOST_LEVELS:
                 raise base.error("the bases form a circle")
             _add(state, context.repository.existing(state.folder, text_at(base)), context, level + 1)
-        mapping_at(document)
-        state.parts.append(document)
+        if mapping_at(document):
+            state.parts.append(document)
 
 
 def _as_built(data: dict[str, Any], top: Path) -> State:
