@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from taintwise.analysis.assumptions import assumptions_about
 from taintwise.analysis.scope import EVERYWHERE, Scope
-from taintwise.autofix.patches.builder import PatchBuilder
 from taintwise.autofix.plan import narrow
 from taintwise.autofix.plan.draft import FixOptions
 from taintwise.autofix.plan.verify import ClusterContext, open_findings
@@ -22,9 +21,7 @@ _EMPTY_POOLS = "A pool that has no node just now is not in the input, so no fix 
 _NO_OTHER_TAINTS = "The cluster is taken to have no taints but those in the input, the control plane's and boot taints."
 
 
-def fix_inventory(
-    inventory: Inventory, scope: Scope, options: FixOptions, patches: PatchBuilder, write: bool
-) -> FixResult:
+def fix_inventory(inventory: Inventory, scope: Scope, options: FixOptions, write: bool) -> FixResult:
     if inventory.errors:
         raise inventory.errors[0]
     workspace, clusters, is_whole = Workspace(), list(inventory.clusters), scope == EVERYWHERE
@@ -36,7 +33,7 @@ def fix_inventory(
     for name in (name for name in options.allow_pools if name not in pools):
         help_text = did_you_mean(name, pools) or (f"; it has {listing(pools, most=8)}" if pools else "")
         raise InputError(f"--allow-pool: the input has no pool {name}{help_text}")
-    fix_workloads(contexts, scope, options, workspace, patches)
+    fix_workloads(contexts, scope, options, workspace)
     files = workspace.finish(write)
     on_clusters = (Unfixed.for_a_person(each) for it in contexts for each in open_findings(it.state, (), scope))
     unfixed: dict[object, Unfixed] = {}

@@ -1,13 +1,13 @@
 """Edits a release's values where they are written, once a rendering shows that every workload comes out as planned."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from taintwise.autofix.edit.operations import Change, Operation, Rearrange
 from taintwise.autofix.edit.source_file import SourceFile, can_edit
-from taintwise.autofix.patches.chart_probe import ChartProbe
+from taintwise.autofix.patches.chart_probe import Probes
 from taintwise.autofix.plan.draft import Draft
 from taintwise.autofix.workspace import Workspace
 from taintwise.decode.objects.entries import read_tolerations, toleration_faults
@@ -16,7 +16,7 @@ from taintwise.model.cluster import Cluster
 from taintwise.model.origins import FieldPath, Location, OriginKind
 from taintwise.model.taints import Tolerations
 from taintwise.model.workloads import Workload
-from taintwise.render.installation import Installation, installation_of
+from taintwise.render.installed_chart import InstalledChart, installed_chart_of
 from taintwise.render.programs import source_documents
 from taintwise.render.values import Values, with_value
 
@@ -27,32 +27,28 @@ class ValuesEditor:
     """`drafts` has every workload that this run changes. Those that share a list get one and the same Change."""
 
     def __init__(
-        self,
-        clusters: Sequence[Cluster],
-        drafts: Mapping[Workload, Draft],
-        probes: Callable[[Installation], ChartProbe],
-        workspace: Workspace,
+        self, clusters: Sequence[Cluster], drafts: Mapping[Workload, Draft], probes: Probes, workspace: Workspace
     ) -> None:
         self._drafts, self._probes, self._workspace = drafts, probes, workspace
         self._unrendered = {at for cluster in clusters for release in cluster.releases for at in release.values_at}
-        self._workloads: defaultdict[Installation, list[Workload]] = defaultdict(list)
+        self._workloads: defaultdict[InstalledChart, list[Workload]] = defaultdict(list)
         for workload in (each for cluster in clusters for each in cluster.workloads):
-            if installation := installation_of(workload.origin):
-                self._workloads[installation].append(workload)
+            if installed := installed_chart_of(workload.origin):
+                self._workloads[installed].append(workload)
         self._edits: dict[object, Edit | None] = {}
 
     def edit_for(self, workload: Workload) -> Edit | None:
         """None if the values are not plainly written in one place, or the edit would not do just what is planned."""
-        installation, draft = installation_of(workload.origin), self._drafts[workload]
-        if not (installation and installation.home) or workload.origin.may_be_overridden:
+        installed, draft = installed_chart_of(workload.origin), self._drafts[workload]
+        if not (installed and installed.values_place) or workload.origin.may_be_overridden:
             return None
-        slot = self._probes(installation).slot_of(workload)
-        if slot is None or any(draft.taint_policy_paths(workload)):
+        slot = self._probes(installed).slot_of(workload)
+        if slot is None or draft.honoured:
             return None
-        layer, held = _layer_for(installation.values, slot.key), slot.held_of(draft.tolerations)
+        layer, held = _layer_for(installed.values, slot.key), slot.held_of(draft.tolerations)
         if layer is None or layer.origin.kind is OriginKind.HELM or layer.origin.locate() in self._unrendered:
             return None
-        if installation.programs.store.holds(_where(layer, slot.key).file):
+        if installed.programs.store.holds(_where(layer, slot.key).file):
             return None
         identity = _where(layer, slot.key), slot.key, held
         if identity not in self._edits:
@@ -63,17 +59,18 @@ class ValuesEditor:
     def _is_verified(self, edited: Document, key: FieldPath, held: Tolerations) -> bool:
         """Every release that reads this list is rendered with the new one."""
         where, entries = _where(edited, key), [each.manifest() for each in held]
-        for installation, workloads in self._workloads.items():
-            values = installation.values
-            shared = [each for each in values.layers if _where(each, key) == where]
+        for installed, workloads in self._workloads.items():
+            values = installed.values
+            if not (shared := [each for each in values.layers if _where(each, key) == where]):
+                continue
             if any(dig(each.data, *key) != dig(edited.data, *key) for each in shared):
                 return False  # a patch or a variable makes another list of it there
             layers = [
                 Document.of_data(with_value(it.data, key, entries)) if it in shared else it for it in values.layers
             ]
-            probe = self._probes(installation)
-            lists = probe.lists_with(Values(layers, values.assignments)) if shared else {}
-            for each in workloads if shared else ():
+            probe = self._probes(installed)
+            lists = probe.lists_with(Values(layers, values.assignments))
+            for each in workloads:
                 written, slot = each.template.shape.tolerations, probe.slot_of(each)
                 is_fed = slot and slot.key == key and _layer_for(values, key) in shared
                 planned = self._drafts[each].tolerations if is_fed and each in self._drafts else written

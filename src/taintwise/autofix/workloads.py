@@ -12,7 +12,8 @@ from taintwise.analysis.scope import Scope
 from taintwise.autofix.edit.fields import CorrectedFields, is_as_read, list_operations, written_tolerations
 from taintwise.autofix.edit.operations import Change, EditError, Operation, SetField
 from taintwise.autofix.edit.source_file import CHANGED, SourceFile, can_edit
-from taintwise.autofix.patches.builder import PatchBuilder
+from taintwise.autofix.patches.chart_probe import ChartProbe
+from taintwise.autofix.patches.choice import patch_for
 from taintwise.autofix.patches.forms import is_operated, kubectl_patch
 from taintwise.autofix.plan.draft import Draft, FixOptions
 from taintwise.autofix.plan.intent import Siblings
@@ -33,9 +34,7 @@ class _WorkloadFix(Struct):
     plan: Plan = Plan()
 
 
-def fix_workloads(
-    contexts: Sequence[ClusterContext], scope: Scope, options: FixOptions, workspace: Workspace, patches: PatchBuilder
-) -> None:
+def fix_workloads(contexts: Sequence[ClusterContext], scope: Scope, options: FixOptions, workspace: Workspace) -> None:
     jobs = []
     for verifier in (Verifier(uses, options) for uses in _uses(contexts, scope)):
         if verifier.workload.has_unknown_placement:
@@ -44,10 +43,11 @@ def fix_workloads(
         try:
             jobs += [_WorkloadFix(verifier, _corrected_fields(verifier, workspace))] if verifier.original.own else []
         except EditError as error:
-            workspace.unfixed += [Unfixed(each, f"The edit is not made: {error}.") for each in verifier.original.own]
+            workspace.refuse(verifier.original.own, error)
     _plan(jobs, Siblings(each for context in contexts for each in context.state.cluster.workloads))
     drafts = {use.workload: job.plan.draft for job in jobs if job.plan.steps for use in job.verifier.uses}
-    values = ValuesEditor([context.state.cluster for context in contexts], drafts, patches.probes, workspace)
+    probes = cache(ChartProbe)
+    values = ValuesEditor([context.state.cluster for context in contexts], drafts, probes, workspace)
     edits: defaultdict[SourceFile, defaultdict[Change, list[Fix]]] = defaultdict(lambda: defaultdict(list))
     for job in jobs:
         workspace.unfixed += job.plan.unfixed
@@ -60,15 +60,15 @@ def fix_workloads(
             if edit := _edit_for(job, workspace) or values.edit_for(workload):
                 edits[edit[0]][edit[1]].append(replace(fix, file=edit[0].name))
             else:
-                handover = patches.patch_for(job.verifier.uses[0], drafts)
+                handover = patch_for(job.verifier.uses[0], drafts, probes)
                 workspace.fixes.append(replace(fix, handover=handover, patch=handover if handover.command else None))
         except EditError as error:
-            workspace.refuse(fix, error)
+            workspace.refuse(fix.clears, error)
     for source, fixes in edits.items():
         refused = source.apply(list(fixes))
         workspace.fixes += [fix for change, own in fixes.items() if change not in refused for fix in own]
         for fix, reason in ((fix, reason) for change, reason in refused.items() for fix in fixes[change]):
-            workspace.refuse(fix, reason)
+            workspace.refuse(fix.clears, reason)
 
 
 def to_fix(context: ClusterContext, scope: Scope) -> list[Workload]:

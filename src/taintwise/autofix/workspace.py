@@ -1,10 +1,12 @@
 """The files that one run edits, and what it has to report."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from taintwise.autofix.edit.operations import EditError
 from taintwise.autofix.edit.source_file import SourceFile
+from taintwise.model.findings import Finding
 from taintwise.results.fix import FileChange, Fix, Unfixed
 
 
@@ -21,8 +23,8 @@ class Workspace:
             self._files[real] = SourceFile(name)
         return self._files[real]
 
-    def refuse(self, fix: Fix, reason: object) -> None:
-        self.unfixed += [Unfixed(finding, f"The edit is not made: {reason}.") for finding in fix.clears]
+    def refuse(self, findings: Iterable[Finding], reason: object) -> None:
+        self.unfixed += [Unfixed(finding, f"The edit is not made: {reason}.") for finding in findings]
 
     def finish(self, write: bool) -> list[FileChange]:
         """A file that cannot be written does not stop the others. Its fixes are listed as not made."""
@@ -34,7 +36,7 @@ class Workspace:
             except EditError as error:
                 for fix in [fix for fix in self.fixes if fix.file == source.name and not fix.handover]:
                     self.fixes.remove(fix)
-                    self.refuse(fix, error)
+                    self.refuse(fix.clears, error)
             else:
                 changes.append(FileChange(source.name, source.original, source.text, written=write))
         return changes

@@ -11,8 +11,7 @@ from taintwise.model.text import listing
 from taintwise.model.unread import UnreadError
 from taintwise.render.charts import Chart
 from taintwise.render.helm import HelmError
-from taintwise.render.kustomize import located
-from taintwise.render.obstacles import Obstacle
+from taintwise.render.obstacles import Obstacle, located
 from taintwise.render.releases.renderer import Renderer
 from taintwise.render.values import Values, values_file
 
@@ -41,7 +40,7 @@ def _objects(
     rendering = renderer.render_chart(chart, values)
     error = rendering.error
     if isinstance(error, HelmError) and not (error.is_broken or is_given):
-        raise UnreadError(Obstacle.NEEDS_VALUES.unread(Location(error.file, error.line), error.complaint))
+        raise UnreadError(Obstacle.NEEDS_VALUES.unread(Location(error.file, error.line), error.stderr))
     if error:
         raise located(error, Location(chart.file, 1))
     contents = gather(rendering.documents)

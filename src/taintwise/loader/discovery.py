@@ -16,11 +16,11 @@ from taintwise.decode.pools.nearest import PathIndex
 from taintwise.decode.pools.readers import read_definitions
 from taintwise.formats.files import real_path
 from taintwise.loader.clusters import build_clusters
-from taintwise.loader.declared import with_releases
 from taintwise.loader.environments import are_alike, environment_of
 from taintwise.loader.groups import outermost
 from taintwise.loader.ignore import exclusion_test
 from taintwise.loader.reader import RenderOptions, SourceReader
+from taintwise.loader.release_sources import with_releases
 from taintwise.loader.scan import Source, find_sources, kind_marked_by
 from taintwise.model.errors import InputError
 from taintwise.model.origins import OriginKind
@@ -40,16 +40,16 @@ class Discovery(Struct, frozen=True):
 class _Candidate:
     name: str
     environment: str
-    home: PurePath  # where it is defined
+    path: PurePath  # where it is defined
     sources: list[Source] = field(default_factory=list)
     var_files: tuple[str, ...] = ()
 
 
 def discover(root: Path, exclude: Sequence[str]) -> Discovery:
-    return _Survey(root, exclude).result()
+    return _Discoverer(root, exclude).result()
 
 
-class _Survey:
+class _Discoverer:
     def __init__(self, root: Path, exclude: Sequence[str]) -> None:
         self._root, self._reader = root, SourceReader(Templates())
         self._reader.is_excluded = exclusion_test([str(root)], exclude)
@@ -85,7 +85,7 @@ class _Survey:
         is_member = False
         for label, var_files in sets.items() or [("", ())]:
             outcome = self._deployed.get(source) or self._reader.read(source, RenderOptions(var_files=var_files))
-            names, has_more = _survey(outcome) if isinstance(outcome, ObjectSet) else ([], outcome is not None)
+            names, has_more = _what_it_defines(outcome) if isinstance(outcome, ObjectSet) else ([], outcome is not None)
             environment = label or environment_of(path)
             if len(names) > 1:
                 self._inseparable.append(source)
@@ -101,9 +101,9 @@ class _Survey:
         """Files of Nodes in one folder are one cluster, unless their names tell environments apart."""
         outcome = self._reader.read(new.sources[0], RenderOptions(var_files=new.var_files))
         if isinstance(outcome, ObjectSet) and outcome.nodes:
-            new.home = new.home.parent
-            new.name = new.environment or new.home.name or "main"
-            if same := next((it for it in self._candidates if (it.home, it.name) == (new.home, new.name)), None):
+            new.path = new.path.parent
+            new.name = new.environment or new.path.name or "main"
+            if same := next((it for it in self._candidates if (it.path, it.name) == (new.path, new.name)), None):
                 same.sources += new.sources
                 return
         self._candidates.append(new)
@@ -129,7 +129,7 @@ class _Survey:
             return
         is_shared = len(self._candidates) == 1 and not self._candidates[0].environment
         shared = self._candidates.pop() if is_shared else _Candidate("", "", PurePath())
-        self._candidates += [_Candidate(each, each, shared.home, [*shared.sources], shared.var_files) for each in bare]
+        self._candidates += [_Candidate(each, each, shared.path, [*shared.sources], shared.var_files) for each in bare]
 
     def _clusters_of(self, source: Source) -> list[_Candidate]:
         """By its environment, else by a cluster's name in its path, else the nearest."""
@@ -138,7 +138,7 @@ class _Survey:
         alike = [it for it in self._candidates if environment and are_alike(environment, it.environment or it.name)]
         same = [each for each in alike if environment in (each.environment, each.name)]
         chosen = same or alike or [each for each in self._candidates if each.name in path.parts] or self._candidates
-        return PathIndex((each.home.parts, each) for each in chosen).nearest(path.parts)
+        return PathIndex((each.path.parts, each) for each in chosen).nearest(path.parts)
 
     def _entry(self, candidate: _Candidate, is_unique: bool) -> ClusterPaths:
         # An entry's values go to every chart in it.
@@ -146,7 +146,7 @@ class _Survey:
         values = _values_by_environment(charts[0]).get(candidate.environment) if len(charts) == 1 else None
         return ClusterPaths(
             values=(self._relative(values).as_posix(),) if values else (),
-            name=candidate.name if is_unique else "-".join(dict.fromkeys((*candidate.home.parts, candidate.name))),
+            name=candidate.name if is_unique else "-".join(dict.fromkeys((*candidate.path.parts, candidate.name))),
             paths=tuple(sorted({path.as_posix() for path in self._fewest_paths(candidate.sources)})),
             var_files=tuple(self._relative(each).as_posix() for each in candidate.var_files),
         )
@@ -166,7 +166,7 @@ class _Survey:
             yield free or path / _marker(source)
 
 
-def _survey(contents: ObjectSet) -> tuple[list[str], bool]:
+def _what_it_defines(contents: ObjectSet) -> tuple[list[str], bool]:
     """The names of the whole clusters that it defines, and whether it has anything else to judge."""
     try:
         names = [each.name for each in read_definitions(contents.others) if each.is_whole]

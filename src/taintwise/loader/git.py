@@ -53,8 +53,7 @@ def exported(name: str) -> Iterator[GitTree]:
     with tempfile.TemporaryDirectory(prefix="taintwise-") as folder:
         root = Path(folder).resolve()
         _copy([entry for entry in entries if entry.mode != _SUBMODULE], root)
-        (root / ".git").mkdir()  # marks the top, where the paths of a release start
-        (root / ".git").mkdir(exist_ok=True)  # marks how far a Terraform module's local calls may reach
+        (root / ".git").mkdir(exist_ok=True)  # marks the top, for a release's paths and a module's local calls
         absent = (entry.path for entry in entries if entry.mode == _SUBMODULE and entry.path.is_relative_to(inside))
         yield GitTree(revision, root, root / prefix, root / inside, tuple(map(str, absent)))
 

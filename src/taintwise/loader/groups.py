@@ -1,5 +1,6 @@
 """Decides which sources make up which cluster, and which are only parts of another source."""
 
+import glob
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from taintwise.decode.policy.merge import LoadedPolicy
 from taintwise.formats.files import STDIN, STDIN_NAME, real_path
-from taintwise.loader.reader import Part, RenderOptions, SourceReader
+from taintwise.loader.reader import RenderOptions, SourceReader
 from taintwise.loader.scan import Source, find_sources
 from taintwise.model.origins import OriginKind
 
@@ -67,21 +68,15 @@ def _expand(base: Path, pattern: str) -> Iterator[Path]:
     if os.path.lexists(base / pattern):
         yield base / pattern
     elif "*" in pattern:
-        import glob
-
         yield from (base / match for match in glob.iglob(pattern, root_dir=base, recursive=True))  # noqa: PTH207
 
 
 def _claimed(sources: list[Source], paths: list[Path], exclude: Sequence[str]) -> list[Source]:
     """What lies under these paths, and what a scan of them reaches through links."""
     scanned = find_sources([str(path.absolute()) for path in paths], exclude).sources
-    reached, folders = {_key(source) for source in scanned}, {real_path(path) for path in paths}
-    keys = ((source, _key(source)) for source in sources if source.path != STDIN)
+    reached, folders = {source.key for source in scanned}, {real_path(path) for path in paths}
+    keys = ((source, source.key) for source in sources if source.path != STDIN)
     return [source for source, key in keys if key in reached or not folders.isdisjoint(key[0].parents)]
-
-
-def _key(source: Source) -> Part:
-    return real_path(source.path), source.kind
 
 
 def outermost(sources: list[Source], reader: SourceReader) -> list[Source]:
@@ -92,4 +87,4 @@ def outermost(sources: list[Source], reader: SourceReader) -> list[Source]:
     parts = {source: reader.parts_of(source) for source in wholes}
     used = set().union(*parts.values())
     # What is in a circle of references is kept, so that its tool reports the circle.
-    return [each for each in sources if (key := _key(each)) not in used or key in parts.get(each, ())]
+    return [each for each in sources if (key := each.key) not in used or key in parts.get(each, ())]

@@ -10,21 +10,23 @@ from msgspec import structs
 from taintwise.decode.objects.contents import ObjectSet
 from taintwise.decode.policy.merge import DEFAULT_POLICY_FILE, LoadedPolicy, is_policy, merge_policies, policy_documents
 from taintwise.formats.documents import Document
-from taintwise.formats.files import is_file, is_folder, real_path
+from taintwise.formats.files import CHART_FILE, is_file, is_folder, real_path
 from taintwise.formats.templated import has_placeholder
 from taintwise.loader.clusters import build_clusters
-from taintwise.loader.declared import chart_copies, with_releases
 from taintwise.loader.groups import Group, group_sources, listed_paths
 from taintwise.loader.ignore import exclusion_test
 from taintwise.loader.manifests import unrendered
-from taintwise.loader.reader import RenderOptions, SourceReader
+from taintwise.loader.reader import Outcomes, RenderOptions, SourceReader
+from taintwise.loader.release_sources import with_releases
 from taintwise.loader.scan import Source, find_sources
 from taintwise.model.cluster import Cluster, Inventory
 from taintwise.model.errors import InputError
 from taintwise.model.findings import FIXTURES, Assumption
 from taintwise.model.origins import OriginKind
+from taintwise.model.policy import ChartCopy
 from taintwise.model.text import listing
 from taintwise.model.unread import Unread, UnreadError
+from taintwise.render.repository import Repository, joined
 
 if TYPE_CHECKING:
     from taintwise.loader.deployed_policy import DeployedPolicy
@@ -75,16 +77,16 @@ def build_inventory(
     sources, errors = scan.sources, scan.errors
     reader.scanned = tuple(Path(path) for path in paths if is_folder(path))
     reader.is_excluded = exclusion_test(paths, (*exclude, *policy.policy.exclude))
-    reader.chart_copies = chart_copies(policy, paths, policies.named_paths)
+    reader.chart_copies = _chart_copies(policy, paths, policies.named_paths)
     groups = group_sources(sources, policy, arguments, reader)
     outcomes = [reader.read_all(group.sources, group.arguments) for group in groups]
     rendered = (each for own in outcomes for source, each in own.items() if source.kind is not OriginKind.FILE)
     policy = policies.with_those_in([*files, *rendered])
     outcomes = with_releases(outcomes, reader, paths)
 
-    chosen = [(group, own) for group, own in zip(groups, outcomes, strict=True) if any(map(_counts, own.values()))]
+    chosen = [(group, own) for group, own in zip(groups, outcomes, strict=True) if any(map(_has_content, own.values()))]
     has_objects = live is not None or any(_has_objects(each) for own in outcomes for each in own.values())
-    passed_over, unread = _sort_out(outcomes, errors, has_objects=has_objects)
+    passed_over, unread = _passed_over(outcomes, errors, has_objects=has_objects)
     notes = [*_unused(arguments, sources), *_about_groups(groups, [group for group, _ in chosen], outcomes[-1])]
     notes[:0] = policies.notes(policy)
     if scan.skipped:
@@ -99,6 +101,23 @@ def build_inventory(
     return Inventory(clusters=_without_empty_rest(clusters), passed_over=passed_over, errors=tuple(distinct.values()))
 
 
+def _chart_copies(policy: LoadedPolicy, paths: Sequence[str], trusted: set[Path]) -> list[ChartCopy]:
+    """A policy that is part of what is checked, and is not one of `trusted`, may not name a copy outside of that."""
+    copies = []
+    for position, entry in enumerate(policy.policy.charts):
+        place = policy.places["charts", position].below("path")
+        at = place.origin.locate(place.path)
+        path = joined(Path(at.file).parent, entry.path)
+        if not (is_file(path) or is_file(path / CHART_FILE)):
+            raise InputError(f"charts: {path} is neither a chart's folder nor its archive", at.file, at.line)
+        around = [each for name in paths if is_folder(name) and (each := Repository(Path(name))).holds(Path(at.file))]
+        if around and real_path(at.file) not in trusted and not any(each.holds(path) for each in around):
+            cause = f"charts: {path} is outside the repository; to allow that, name this file with --policy"
+            raise InputError(cause, at.file, at.line)
+        copies.append(structs.replace(entry, path=str(path)))
+    return copies
+
+
 def _without_empty_rest(clusters: list[Cluster]) -> tuple[Cluster, ...]:
     """Files that no cluster lists make no cluster if they declare nothing to judge."""
     *named, rest = clusters
@@ -108,7 +127,7 @@ def _without_empty_rest(clusters: list[Cluster]) -> tuple[Cluster, ...]:
     return (*named[:-1], structs.replace(named[-1], assumptions=assumptions, unread=(*named[-1].unread, *rest.unread)))
 
 
-def _counts(outcome: object) -> bool:
+def _has_content(outcome: object) -> bool:
     return isinstance(outcome, UnreadError) or _has_objects(outcome)
 
 
@@ -127,12 +146,12 @@ def _has_pods_or_nodes(outcome: object) -> bool:
     return bool(objects) or any(map(is_pool_kind, outcome.others))
 
 
-def _sort_out(
-    outcomes: list[dict[Source, ObjectSet | InputError | None]], errors: list[InputError], has_objects: bool
+def _passed_over(
+    outcomes: list[Outcomes], errors: list[InputError], has_objects: bool
 ) -> tuple[tuple[str, ...], dict[Source, Unread]]:
     """The sources that gave nothing, and why if it matters. The rest of what was not read is added to `errors`."""
     passed_over, unread = [], {}
-    is_alone = not has_objects and sum(_counts(each) for own in outcomes for each in own.values()) == 1
+    is_alone = not has_objects and sum(_has_content(each) for own in outcomes for each in own.values()) == 1
     for source, outcome in (each for own in outcomes for each in own.items()):
         # With nothing else to report on, the reason is the answer.
         is_asked_for = (source.is_named and source.kind is not OriginKind.TERRAFORM) or is_alone
@@ -154,9 +173,7 @@ def _unused(arguments: RenderOptions, sources: list[Source]) -> Iterator[Assumpt
         yield Assumption("unused-option", "--var-file changes nothing, since the input has no Terraform module.")
 
 
-def _about_groups(
-    groups: list[Group], chosen: list[Group], unclaimed: dict[Source, ObjectSet | InputError | None]
-) -> Iterator[Assumption]:
+def _about_groups(groups: list[Group], chosen: list[Group], unclaimed: Outcomes) -> Iterator[Assumption]:
     if len(groups) == 1 or not chosen:
         return
     for group in groups:

@@ -16,7 +16,7 @@ from taintwise.formats.documents import Document
 from taintwise.formats.files import STDIN, is_folder, real_path
 from taintwise.formats.limits import MAX_RELEASE_LEVELS, MAX_RELEASES, TOO_DEEP
 from taintwise.loader.reader import Outcomes, Part, SourceReader, in_parallel
-from taintwise.loader.referred import Holder, Referred
+from taintwise.loader.references import FoundIn, References
 from taintwise.loader.rendered import as_uncertain, overridable, release_objects
 from taintwise.loader.scan import Source
 from taintwise.model.errors import InputError
@@ -36,13 +36,13 @@ from taintwise.render.repository import Repository
 @dataclass(eq=False)
 class _Declaration:
     document: Document | None  # None for a helmfile, which is its root
-    holder: Holder
-    lineage: tuple[ObjectRef, ...] = ()
+    found_in: FoundIn
+    ancestors: tuple[ObjectRef, ...] = ()
     releases: list[Release] = field(default_factory=list)
     open_references: int | None = None  # how many it has that a later rendering may answer better. None if not read
 
     @property
-    def turn(self) -> tuple[bool, int]:
+    def order(self) -> tuple[bool, int]:
         """A HelmRelease comes after the Kustomizations, which may make its source and its values."""
         return self.document is not None and self.document.kind == "HelmRelease", self.open_references or 0
 
@@ -55,7 +55,7 @@ class ClusterReleases:
     ) -> None:
         self._own, self._reader = own, reader
         self._folders = [Repository(Path(path)) for path in paths if path != STDIN and is_folder(path)]
-        self._referred = Referred(partial(self._written, around | own))
+        self._references = References(partial(self._written, around | own))
         self._roots = {source: found for source in own if (found := self._declarations(source, source in helmfiles))}
         self._renderings: dict[Source, list[tuple[Rendering, Document | None]]] = {}
         self._parts: dict[Release, set[Part]] = {}
@@ -87,7 +87,7 @@ class ClusterReleases:
     def _declarations(self, source: Source, is_helmfile: bool) -> list[_Declaration]:
         outcome = self._own[source]
         documents = filter(declares_release, outcome.others) if isinstance(outcome, ObjectSet) else ()
-        return [_Declaration(each, Holder(source)) for each in ([None] if is_helmfile else documents)]
+        return [_Declaration(each, FoundIn(source)) for each in ([None] if is_helmfile else documents)]
 
     def _releases_in(self, source: Source) -> list[Release]:
         return [release for declaration in self._roots[source] for release in declaration.releases]
@@ -107,13 +107,13 @@ class ClusterReleases:
         pending = [declaration for source in roots for declaration in self._roots[source]]
         self._renderings |= {source: [] for source in roots}
         while pending:
-            is_last = all(each.turn[0] for each in pending)
+            is_last = all(each.order[0] for each in pending)
             for declaration in pending:
-                if declaration.open_references != 0 and (is_last or not declaration.turn[0]):
+                if declaration.open_references != 0 and (is_last or not declaration.order[0]):
                     self._read(declaration)
-            turn = min(each.turn for each in pending)
-            now = [each for each in pending if is_last or each.turn == turn]
-            pending = [each for each in pending if not (is_last or each.turn == turn)]
+            order = min(each.order for each in pending)
+            now = [each for each in pending if is_last or each.order == order]
+            pending = [each for each in pending if not (is_last or each.order == order)]
             jobs = [
                 (declaration, self._within_limits(declaration, it))
                 for declaration in now
@@ -125,7 +125,7 @@ class ClusterReleases:
 
     def _within_limits(self, declaration: _Declaration, release: Release) -> Release:
         self._count += 1
-        if self._count <= MAX_RELEASES and len(declaration.lineage) < MAX_RELEASE_LEVELS:
+        if self._count <= MAX_RELEASES and len(declaration.ancestors) < MAX_RELEASE_LEVELS:
             return release
         detail = f"{MAX_RELEASES:,} releases, {MAX_RELEASE_LEVELS} deep"
         return Release(release.ref, release.place, ObstacleError(Obstacle.TOO_MANY, detail))
@@ -135,20 +135,21 @@ class ClusterReleases:
         rendering.documents = list(self._reader.included(rendering.documents))
         if rendering.release.unknown or (declaration.document and declaration.document.origin.may_be_overridden):
             rendering.documents = list(map(overridable, rendering.documents))
-        holder, lineage = Holder(declaration.holder.root, rendering), (*declaration.lineage, rendering.release.ref)
-        self._renderings[holder.root].append((rendering, declaration.document))
-        self._referred.add(rendering.documents, holder)
+        found_in = FoundIn(declaration.found_in.root, rendering)
+        ancestors = (*declaration.ancestors, rendering.release.ref)
+        self._renderings[found_in.root].append((rendering, declaration.document))
+        self._references.add(rendering.documents, found_in)
         for document in filter(declares_release, rendering.documents):
-            if ref_of(document) not in lineage:
-                yield _Declaration(document, holder, lineage)
+            if ref_of(document) not in ancestors:
+                yield _Declaration(document, found_in, ancestors)
 
     def _read(self, declaration: _Declaration) -> None:
-        document, root = declaration.document, declaration.holder.root
+        document, root = declaration.document, declaration.found_in.root
         open_references = []
 
         def find(kind: str, namespace: str, name: str) -> Document | None:
             assert document is not None
-            found, is_final = self._referred.find(kind, namespace, name, document, declaration.holder)
+            found, is_final = self._references.find(kind, namespace, name, document, declaration.found_in)
             open_references.extend([name] * (not is_final))
             return found
 
@@ -189,7 +190,7 @@ class ClusterReleases:
             if result not in (same := self._seen.setdefault((release.ref, release.place.origin.locate()), [])):
                 same.append(result)
                 contents = release_objects(rendering, declaration, self._reader.gather)
-                yield _among(destinations, contents) if destinations[1:] else contents
+                yield _for_several_clusters(destinations, contents) if destinations[1:] else contents
 
     def _joined(self, covered: set[Part]) -> Outcomes:
         renderings = [each for own in self._renderings.values() for each, _ in own]
@@ -211,7 +212,7 @@ class ClusterReleases:
                 parts.insert(0, as_uncertain(outcome) if source.key in failed else outcome)
             if parts or is_helmfile:
                 outcomes[source] = ObjectSet.joined(parts)
-            elif is_kept and not _is_said(source, outcome, failed, blocked):
+            elif is_kept and not _is_explained(source, outcome, failed, blocked):
                 outcomes[source] = outcome
         if notes and (first := next((each for each in self._renderings if each in outcomes), None)):
             outcomes[first] = ObjectSet.joined([cast(ObjectSet, outcomes[first]), ObjectSet(assumptions=notes)])
@@ -222,14 +223,14 @@ def _reaches_outside(error: InputError | None) -> bool:
     return isinstance(error, ObstacleError) and error.obstacle is Obstacle.OUTSIDE
 
 
-def _is_said(source: Source, outcome: object, failed: set[Part], blocked: set[Part]) -> bool:
+def _is_explained(source: Source, outcome: object, failed: set[Part], blocked: set[Part]) -> bool:
     """Whether a release that is unread already tells why this source gives nothing."""
     if outcome is None or isinstance(outcome, UnreadError):
         return source.key in failed
     return source.kind is OriginKind.KUSTOMIZE and source.key in blocked
 
 
-def _among(destinations: list[str], contents: ObjectSet) -> ObjectSet:
+def _for_several_clusters(destinations: list[str], contents: ObjectSet) -> ObjectSet:
     contents = as_uncertain(contents)
     message = f"The releases go to several clusters ({listing(destinations)}), and all are set against the same nodes."
     contents.assumptions.append(Assumption("clusters", message))

@@ -86,7 +86,7 @@ def with_release(contents: ObjectSet, rendering: Rendering, annotations: Labels,
     layers = release.content.values.layers if isinstance(release.content, Helm) else ()
     declared = DeclaredRelease(
         ref=release.ref,
-        location=release.place.origin.locate(release.place.path),
+        location=release.location,
         is_rendered=is_rendered,
         annotations=annotations,
         values_at=() if is_rendered else tuple(layer.origin.locate() for layer in layers),
@@ -102,7 +102,7 @@ def with_release(contents: ObjectSet, rendering: Rendering, annotations: Labels,
 def _unread(rendering: Rendering, error: InputError) -> Unread:
     """At the release's own line, with the line of the cause in the text."""
     release = rendering.release
-    location = release.place.origin.locate(release.place.path)
+    location = release.location
     if isinstance(error, UnreadError):
         unread, at = error.unread, error.unread.location
     else:

@@ -74,7 +74,7 @@ class BuiltChart:
 
     def _missing(self, values: dict[str, Any], prefix: tuple[str, ...]) -> Iterator[MissingDependency]:
         for dependency in self.chart.dependencies:
-            alias = _alias(dependency)
+            alias = alias_of(dependency)
             if _is_enabled(dependency, values, prefix):
                 if alias in self.absent:
                     yield MissingDependency(*self.absent[alias], (*prefix, alias))
@@ -82,7 +82,7 @@ class BuiltChart:
                     yield from self.subcharts[alias]._missing(values, (*prefix, alias))
 
 
-def _alias(dependency: dict[str, Any]) -> str:
+def alias_of(dependency: dict[str, Any]) -> str:
     return str(dependency.get("alias") or dependency.get("name"))
 
 
@@ -96,25 +96,27 @@ def _is_enabled(dependency: dict[str, Any], values: dict[str, Any], prefix: tupl
 
 
 def build_chart(
-    folder: Path, boundary: Path | None, is_editable: bool, find: FindChart, lineage: tuple[Path, ...] = ()
+    folder: Path, boundary: Path | None, is_editable: bool, find: FindChart, ancestors: tuple[Path, ...] = ()
 ) -> BuiltChart:
     """Links and file:// dependencies must stay inside `boundary`. Without one, links must stay beside the chart."""
     real = real_path(folder)
     refuse_outside(folder, boundary)
     contents = dict(_contents(folder, boundary or real.parent))
     chart = Chart(folder)
-    if real in lineage:
+    if real in ancestors:
         raise InputError("the chart depends on itself", chart.file)
-    built, lineage = BuiltChart(chart, is_editable, contents), (*lineage, real)
-    inner = {name: build_chart(it.folder, boundary, is_editable, find, lineage) for name, it in chart.unpacked.items()}
+    built, ancestors = BuiltChart(chart, is_editable, contents), (*ancestors, real)
+    inner = {
+        name: build_chart(it.folder, boundary, is_editable, find, ancestors) for name, it in chart.unpacked.items()
+    }
     built.subcharts |= inner
     listed = []
     for position, dependency in enumerate(chart.dependencies):
-        name, alias = str(dependency.get("name")), _alias(dependency)
+        name, alias = str(dependency.get("name")), alias_of(dependency)
         if name in inner or chart.is_packed(name):
             built.subcharts |= {alias: inner[name]} if name in inner else {}
             listed.append(dependency)
-        elif found := _dependency(built, position, boundary, find, lineage):
+        elif found := _dependency(built, position, boundary, find, ancestors):
             built.subcharts[alias] = found
             contents |= {f"charts/dependency-{position}/{path}": each for path, each in found.contents.items()}
             # helm drops the alias and the condition of a copy whose version is not the one that was asked for.
@@ -126,19 +128,19 @@ def build_chart(
 
 
 def _dependency(
-    parent: BuiltChart, position: int, boundary: Path | None, find: FindChart, lineage: tuple[Path, ...]
+    parent: BuiltChart, position: int, boundary: Path | None, find: FindChart, ancestors: tuple[Path, ...]
 ) -> BuiltChart | None:
     chart, dependency = parent.chart, parent.chart.dependencies[position]
     name, repository = str(dependency.get("name")), str(dependency.get("repository") or "")
     location = chart.requirements.origin.locate(("dependencies", position))
     if repository.startswith(LOCAL) and (folder := chart.local_charts().get(name)):
-        return build_chart(folder, boundary, parent.is_editable, find, lineage)
+        return build_chart(folder, boundary, parent.is_editable, find, ancestors)
     is_remote = bool(repository) and not repository.startswith(LOCAL)
     remote = RemoteChart(repository if is_remote else "", name, chart.version_of(dependency))
     if found := find(remote, location):
-        return build_chart(*found, False, find, lineage)
+        return build_chart(*found, False, find, ancestors)
     obstacle = Obstacle.DEPENDENCY_NOT_PULLED if is_remote else Obstacle.DEPENDENCY_MISSING
-    parent.absent[_alias(dependency)] = obstacle, str(remote) if is_remote else name, location
+    parent.absent[alias_of(dependency)] = obstacle, str(remote) if is_remote else name, location
     return None
 
 

@@ -1,6 +1,5 @@
 """Renders a chart with `helm template`."""
 
-import json
 import re
 from collections.abc import Iterator
 
@@ -11,7 +10,7 @@ from taintwise.formats.yaml_reader import split_lines
 from taintwise.model.errors import InputError
 from taintwise.render.chart_files import STAGED_CHART, BuiltChart
 from taintwise.render.chart_templates import ChartTemplate
-from taintwise.render.programs import Files, Outcome, Programs, rendered_documents, shortened
+from taintwise.render.programs import Files, Outcome, Programs, as_yaml, rendered_documents, shortened
 from taintwise.render.values import Values
 
 _SOURCE_COMMENT = "# Source: "
@@ -31,10 +30,10 @@ class HelmOptions(Struct, frozen=True, kw_only=True):
 
 
 class HelmError(InputError):
-    def __init__(self, complaint: str, file: str, line: int) -> None:
-        self.complaint = shortened(complaint)
-        super().__init__(f"helm cannot render it: {self.complaint}", file, line)
-        self.is_broken = _BROKEN.search(complaint) is not None  # no values would help
+    def __init__(self, stderr: str, file: str, line: int) -> None:
+        self.stderr = shortened(stderr)
+        super().__init__(f"helm cannot render it: {self.stderr}", file, line)
+        self.is_broken = _BROKEN.search(stderr) is not None  # no values would help
 
 
 def template(programs: Programs, built: BuiltChart, values: Values, options: HelmOptions) -> str:
@@ -42,21 +41,21 @@ def template(programs: Programs, built: BuiltChart, values: Values, options: Hel
     files, apis = built.files, options.api_versions
     outcome = _run(programs, files, values, options, apis)
     # Some charts refuse to make a ServiceMonitor, say, unless the cluster has its API. One that runs them does.
-    if outcome.complaint and (asked := _asked_apis(built)):
+    if outcome.stderr and (asked := _asked_apis(built)):
         outcome = _run(programs, files, values, options, apis := (*apis, *asked))
     # A Secret cannot be made without its secret values, and says nothing of where a pod runs.
-    while options.may_lack_secrets and (failed := _secret_templates(files, outcome.complaint)):
+    while options.may_lack_secrets and (failed := _secret_templates(files, outcome.stderr)):
         files = Files(files.contents | dict.fromkeys(failed, b""))
         outcome = _run(programs, files, values, options, apis)
-    if outcome.complaint:
-        raise _failure(built, outcome.complaint)
+    if outcome.stderr:
+        raise _failure(built, outcome.stderr)
     return outcome.text
 
 
-def documents_with_sources(text: str, blamed: str) -> Iterator[tuple[Document, str]]:
+def documents_with_sources(text: str, reported_file: str) -> Iterator[tuple[Document, str]]:
     """Each with its template, as helm names it."""
     lines, source, looked_at = split_lines(text), "", 0
-    for document in rendered_documents(text, blamed):
+    for document in rendered_documents(text, reported_file):
         for line in range(max(looked_at, 1), document.origin.line):
             if lines[line].startswith(_SOURCE_COMMENT) and lines[line - 1].rstrip() == "---":
                 source = lines[line].removeprefix(_SOURCE_COMMENT).strip()
@@ -80,15 +79,9 @@ def _run(programs: Programs, files: Files, values: Values, options: HelmOptions,
     return programs.render(("helm",), arguments, files, Files(layers))
 
 
-def as_yaml(data: object) -> bytes:
-    """JSON is YAML, but for surrogate pairs, and for the characters that YAML wants escaped."""
-    text = json.dumps(data, ensure_ascii=False) + "\n"  # helm drops an unfinished last line of 4,096 bytes
-    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff]", lambda it: f"\\u{ord(it[0]):04x}", text).encode(errors="replace")
-
-
-def _secret_templates(files: Files, complaint: str) -> list[str]:
-    """Those that the complaint names, and that make nothing but Secrets."""
-    named = tuple(f"/templates/{path.rpartition('/templates/')[2]}" for path, _ in _TEMPLATE_LINE.findall(complaint))
+def _secret_templates(files: Files, stderr: str) -> list[str]:
+    """Those that the error names, and that make nothing but Secrets."""
+    named = tuple(f"/templates/{path.rpartition('/templates/')[2]}" for path, _ in _TEMPLATE_LINE.findall(stderr))
     return [
         path for path, it in files.contents.items() if path.endswith(named) and set(_KIND.findall(it)) == {b"Secret"}
     ]
@@ -99,11 +92,11 @@ def _asked_apis(built: BuiltChart) -> list[str]:
     return sorted(name for name in asked if "openshift" not in name and not re.search(r"\.k8s\.io/v\d+(al|be)", name))
 
 
-def _failure(built: BuiltChart, complaint: str) -> InputError:
+def _failure(built: BuiltChart, stderr: str) -> InputError:
     file, line = built.chart.file, 1
-    if "unknown flag: --skip-schema-validation" in complaint:
+    if "unknown flag: --skip-schema-validation" in stderr:
         return InputError("helm is too old; release 3.16 or later is needed", file)
-    if place := _TEMPLATE_LINE.search(complaint):
+    if place := _TEMPLATE_LINE.search(stderr):
         source = ChartTemplate(built, place[1], Values())
         file, line = source.editable_file, int(place[2] or 1) if source.is_on_disk and source.is_editable else 1
-    return HelmError(complaint, file, line)
+    return HelmError(stderr, file, line)

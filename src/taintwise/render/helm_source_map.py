@@ -59,11 +59,10 @@ class HelmSourceMap:
         own = _references(self._section.text)
         if exact := [location for key, location in matches if key in own]:
             return exact
-        # It may be reached through `with`, or through a helper.
-        if any(str(each[-1]).lower().endswith(str(path[at]).lower()) for each in own) or self._is_literal(
-            path[: at + 1]
-        ):
+        reads_another = any(str(each[-1]).lower().endswith(str(path[at]).lower()) for each in own)
+        if reads_another or self._is_literal(path[: at + 1]):
             return []
+        # It may be reached through `with`, or through a helper.
         indirect = own | _references(self._template.helpers)
         return [location for key, location in matches if any(key[: len(each)] == each for each in indirect)]
 

@@ -11,10 +11,8 @@ from msgspec.structs import replace
 
 from taintwise.formats.documents import Document, dig
 from taintwise.formats.files import CHART_FILE, KUSTOMIZATION_FILES, is_file, is_folder, real_path
-from taintwise.formats.streams import yaml_documents
-from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, Location, Origin, OriginKind
-from taintwise.render.programs import source_documents
+from taintwise.render.programs import inline_documents, source_documents
 from taintwise.render.repository import joined
 
 RESOURCE_FIELDS = ("resources", "bases", "components")
@@ -137,13 +135,6 @@ class Kustomization(Struct, frozen=True):
         for entry in entries if isinstance(entries, list) else ():
             if isinstance(entry, str) and _is_inline(entry):
                 yield from inline_documents(entry, str(self.file))
-
-
-def inline_documents(text: str, file: str) -> list[Document]:
-    try:
-        return list(yaml_documents(text, file))
-    except InputError:  # kustomize will say so
-        return []
 
 
 def _is_inline(text: str) -> bool:

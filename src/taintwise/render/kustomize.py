@@ -11,11 +11,10 @@ from taintwise.formats.files import KUSTOMIZATION_FILES, is_file, is_folder, rea
 from taintwise.formats.streams import documents_in
 from taintwise.model.errors import InputError
 from taintwise.model.origins import Location, Origin, OriginKind
-from taintwise.render.helm import as_yaml
-from taintwise.render.kustomizations import Kustomization, inline_documents, kustomizations_under
+from taintwise.render.kustomizations import Kustomization, kustomizations_under
 from taintwise.render.kustomize_source_map import KustomizeSourceMap, Overlay
-from taintwise.render.obstacles import Obstacle, ObstacleError
-from taintwise.render.programs import Files, Programs, rendered_documents, shortened
+from taintwise.render.obstacles import Obstacle, ObstacleError, located
+from taintwise.render.programs import Files, Programs, as_yaml, inline_documents, rendered_documents, shortened
 from taintwise.render.redaction import REDACTED_KINDS
 from taintwise.render.values import with_value
 
@@ -37,22 +36,15 @@ def render_kustomization(programs: Programs, folder: Path, boundary: Path | None
         raise located(error, Location(str(top.file), 1)) from None
 
 
-def located(error: InputError, location: Location) -> InputError:
-    """With this location, unless it has one."""
-    if error.file:
-        return error
-    if isinstance(error, ObstacleError):
-        return ObstacleError(error.obstacle, error.unread.detail, location, error.unread.hint)
-    return InputError(error.cause, location.file, location.line)
-
-
-def build(programs: Programs, top: Kustomization, boundary: Path | None, is_loose: bool = False) -> Iterator[Document]:
-    """If `is_loose`, a kustomization may load any file inside the boundary, as under Flux."""
+def build(
+    programs: Programs, top: Kustomization, boundary: Path | None, may_load_any: bool = False
+) -> Iterator[Document]:
+    """If `may_load_any`, a kustomization may load any file inside the boundary, as under Flux."""
     advice = f"Build it yourself, as in: kustomize build {shlex.quote(str(top.folder))} | taintwise check -"
     tree = kustomizations_under(top, boundary)
     for kustomization in tree:
         _refuse_what_reaches_out(kustomization, boundary, advice)
-    files, root = _files_of(tree, is_loose)
+    files, root = _files_of(tree, may_load_any)
     text = _run(programs, [f"./{_staged(real_path(top.folder), root)}"], files, advice)
     return _documents(text, Overlay(top), str(top.folder))
 
@@ -79,11 +71,11 @@ def _is_applicable(patch: object) -> bool:
 def _run(programs: Programs, arguments: list[str], files: Files, advice: str) -> str:
     verb = "kustomize" if Path(programs.find(*_PROGRAMS)).stem == "kubectl" else "build"
     outcome = programs.render(_PROGRAMS, [verb, *arguments], files)
-    if "is not in or below" in outcome.complaint:
+    if "is not in or below" in outcome.stderr:
         detail = "it loads a file from outside its folder, which needs --load-restrictor LoadRestrictionsNone"
         raise ObstacleError(Obstacle.FAILS, detail, hint=advice)
-    if outcome.complaint:
-        raise InputError(f"kustomize cannot build it: {shortened(outcome.complaint)}")
+    if outcome.stderr:
+        raise InputError(f"kustomize cannot build it: {shortened(outcome.stderr)}")
     return outcome.text
 
 
@@ -95,10 +87,10 @@ def _documents(text: str, overlay: Overlay, root: str) -> Iterator[Document]:
         yield Document(document.api_version, document.kind, origin, None, document.data)
 
 
-def _files_of(tree: list[Kustomization], is_loose: bool) -> tuple[Files, Path]:
+def _files_of(tree: list[Kustomization], may_load_any: bool) -> tuple[Files, Path]:
     """All that they refer to, and the folder that holds it all.
 
-    kustomize's own restriction always stays on. If `is_loose`, a file from another folder is copied in.
+    kustomize's own restriction always stays on. If `may_load_any`, a file from another folder is copied in.
     """
     contents: dict[Path, bytes] = {}
     links: dict[Path, Path] = {}
@@ -111,7 +103,7 @@ def _files_of(tree: list[Kustomization], is_loose: bool) -> tuple[Files, Path]:
             named, real = Path(os.path.normpath(folder / reference.text)), real_path(reference.path)
             if is_file(real) or (reference.feeds_generator and not is_folder(real)):
                 content = read_buffer(str(reference.path))[:] if is_file(real) else b""
-                if is_loose and reference.document is each.document and not real.is_relative_to(folder):
+                if may_load_any and reference.document is each.document and not real.is_relative_to(folder):
                     copy = f".copies/{number}/{named.name}"
                     text = dig(data, *reference.at).removesuffix(reference.text) + copy
                     data, is_edited = with_value(data, reference.at, text), True

@@ -20,14 +20,8 @@ from taintwise.formats.text import loose_text
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, FieldRef, Location
 from taintwise.model.selectors import Selector
-from taintwise.render.kustomizations import (
-    PATCH_FIELDS,
-    RESOURCE_FIELDS,
-    Kustomization,
-    inline_documents,
-    kustomizations_under,
-)
-from taintwise.render.programs import source_documents
+from taintwise.render.kustomizations import PATCH_FIELDS, RESOURCE_FIELDS, Kustomization, kustomizations_under
+from taintwise.render.programs import inline_documents, source_documents
 from taintwise.render.values import InText
 
 
@@ -90,15 +84,15 @@ def _resource(document: Document) -> _Resource:
     return _Resource(document, [_metadata(document, "name")], _metadata(document, "namespace"))
 
 
-def _accumulate(kustomization: Kustomization, resources: list[_Resource], lineage: tuple[Path, ...]) -> None:
-    lineage = (*lineage, real_path(kustomization.folder))
+def _accumulate(kustomization: Kustomization, resources: list[_Resource], ancestors: tuple[Path, ...]) -> None:
+    ancestors = (*ancestors, real_path(kustomization.folder))
     for reference in kustomization.references(*RESOURCE_FIELDS):
         if not is_folder(reference.path):
             resources += map(_resource, source_documents(reference.path))
-        elif (inner := Kustomization.at(reference.path)) and real_path(reference.path) not in lineage:
+        elif (inner := Kustomization.at(reference.path)) and real_path(reference.path) not in ancestors:
             # A component acts on all that came before it; a base, only on its own.
             own = resources if inner.get("kind") == "Component" else []
-            _accumulate(inner, own, lineage)
+            _accumulate(inner, own, ancestors)
             resources += [] if own is resources else own
     patches = defaultdict(list)
     for position, patch in enumerate(_patches(kustomization)):

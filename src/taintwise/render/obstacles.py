@@ -2,6 +2,7 @@
 
 from enum import Enum
 
+from taintwise.model.errors import InputError
 from taintwise.model.origins import Location
 from taintwise.model.unread import Unread, UnreadError, UnreadKind
 
@@ -56,3 +57,12 @@ class ObstacleError(UnreadError):
     def __init__(self, obstacle: Obstacle, detail: str = "", at: Location | None = None, hint: str = "") -> None:
         super().__init__(obstacle.unread(at or Location(), detail, hint=hint))
         self.obstacle = obstacle
+
+
+def located(error: InputError, location: Location) -> InputError:
+    """With this location, unless it has one."""
+    if error.file:
+        return error
+    if isinstance(error, ObstacleError):
+        return ObstacleError(error.obstacle, error.unread.detail, location, error.unread.hint)
+    return InputError(error.cause, location.file, location.line)

@@ -1,6 +1,7 @@
 """Runs helm, kustomize or kubectl on a copy of the files that it needs, and keeps what it prints by their content."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -23,7 +24,7 @@ from taintwise.model.errors import InputError
 from taintwise.render.obstacles import Obstacle, ObstacleError
 from taintwise.render.redaction import redacted
 
-_MOST_COMPLAINT_CHARACTERS = 400
+_MOST_ERROR_CHARACTERS = 400
 _CACHE_FORMAT = 1
 _VERSION_ARGUMENTS = {"helm": ["version", "--short"], "kustomize": ["version"], "kubectl": ["version", "--client"]}
 # No plugin is found, and no git repository is reached.
@@ -33,7 +34,7 @@ _CONFINED |= {"GOGC": "400"}  # such a short run spends a quarter of its time co
 
 class Outcome(Struct, frozen=True):
     text: str
-    complaint: str = ""  # on one line; empty if the program succeeded
+    stderr: str = ""  # on one line; empty if the program succeeded
 
 
 @dataclass
@@ -71,7 +72,7 @@ class Programs:
         return self._path_and_version(names)[0]
 
     def render(self, names: tuple[str, ...], arguments: Sequence[str], *files: Files) -> Outcome:
-        """Paths in the arguments, and in a complaint, are those of `files`."""
+        """Paths in the arguments, and in an error, are those of `files`."""
         program, version = self._path_and_version(names)
         key = digest_of(_CACHE_FORMAT, version, arguments, [each.digest for each in files])
         if (text := self.store.rendering(key)) is not None:
@@ -84,8 +85,8 @@ class Programs:
             except OSError as error:
                 raise InputError(f"cannot copy its files: {error.strerror}") from None
             outcome = run([program, *arguments], stage, _CONFINED)
-        if outcome.complaint:
-            return Outcome("", outcome.complaint.replace(f"{stage}{os.sep}", ""))
+        if outcome.stderr:
+            return Outcome("", outcome.stderr.replace(f"{stage}{os.sep}", ""))
         text = redacted(outcome.text)
         self.store.keep_rendering(key, text)
         return Outcome(text)
@@ -134,18 +135,16 @@ def _one_line(stderr: str) -> str:
     return " ".join(stderr[start.end() if start else 0 :].partition("Use --debug flag")[0].split())
 
 
-def shortened(complaint: str) -> str:
+def shortened(stderr: str) -> str:
     """Errors are wrapped from the outside in, so the cause is at the end."""
-    return (
-        complaint if len(complaint) <= _MOST_COMPLAINT_CHARACTERS else "..." + complaint[-_MOST_COMPLAINT_CHARACTERS:]
-    )
+    return stderr if len(stderr) <= _MOST_ERROR_CHARACTERS else "..." + stderr[-_MOST_ERROR_CHARACTERS:]
 
 
-def rendered_documents(text: str, blamed: str) -> Iterator[Document]:
+def rendered_documents(text: str, reported_file: str) -> Iterator[Document]:
     try:
-        yield from yaml_documents(text, blamed)
+        yield from yaml_documents(text, reported_file)
     except InputError as error:  # its line is one of the output, which the user does not have
-        raise InputError(f"what it renders cannot be read: {error.cause}", blamed) from None
+        raise InputError(f"what it renders cannot be read: {error.cause}", reported_file) from None
 
 
 def source_documents(file: Path) -> list[Document]:
@@ -154,3 +153,17 @@ def source_documents(file: Path) -> list[Document]:
         return list(documents_in(read_buffer(str(file)), str(file))) if is_file(file) else []
     except InputError:
         return []
+
+
+def inline_documents(text: str, file: str) -> list[Document]:
+    """As `source_documents`, of YAML that is written in a string."""
+    try:
+        return list(yaml_documents(text, file))
+    except InputError:
+        return []
+
+
+def as_yaml(data: object) -> bytes:
+    """JSON is YAML, but for surrogate pairs, and for the characters that YAML wants escaped."""
+    text = json.dumps(data, ensure_ascii=False) + "\n"  # helm drops an unfinished last line of 4,096 bytes
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff]", lambda it: f"\\u{ord(it[0]):04x}", text).encode(errors="replace")

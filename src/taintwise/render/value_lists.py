@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from taintwise.formats.documents import Document, dig
 from taintwise.model.origins import FieldPath, FieldRef, Origin, OriginKind, dotted
 from taintwise.model.releases import UnusedValue
-from taintwise.render.chart_files import BuiltChart
-from taintwise.render.installation import Installation
+from taintwise.render.chart_files import BuiltChart, alias_of
+from taintwise.render.installed_chart import InstalledChart
 from taintwise.render.values import Values, keys_like, merge
 
 _FIELDS = frozenset({"key", "operator", "value", "effect", "tolerationSeconds"})
@@ -37,45 +37,45 @@ def toleration_lists(values: Values) -> list[WrittenList]:
 
 def with_own_file(built: BuiltChart, given: Values) -> Values:
     """An umbrella chart's values.yaml is where its user sets the values of the subcharts."""
-    aliases = tuple(str(each.get("alias") or each.get("name")) for each in built.chart.dependencies)
+    aliases = tuple(map(alias_of, built.chart.dependencies))
     own = [part for each in built.chart.values * built.is_editable for part in _only(each, aliases)]
     return Values([*own, *given.layers], given.assignments) if own else given
 
 
 def unused_values(
-    installation: Installation, documents: Sequence[Document], unseen: Sequence[FieldPath]
+    installed: InstalledChart, documents: Sequence[Document], unseen: Sequence[FieldPath]
 ) -> Iterator[UnusedValue]:
     """`unseen` are the keys of the subcharts that were left out. A chart is probed only if the output leaves doubt."""
-    values = with_own_file(installation.built, installation.values)
+    values = with_own_file(installed.built, installed.values)
     places = {place.path: place for place, _ in toleration_lists(values) if not _is_under(place.path, unseen)}
     lists = {key: dig(values.merged, *key) for key in places}
     rendered = [entry for each in documents if lists for entry in _entries(each.data)]
     written = [entry for entries in lists.values() for entry in entries]
     if all(entry in rendered and written.count(entry) == 1 for entry in written):
         return
-    reached = installation.probe(lists)
+    reached = installed.probe(lists)
     unused = [key for key in lists if reached is not None and not reached[key]]
     if reached is None or not unused:
         return
-    known = [key for key in candidate_keys(installation) if key not in lists]
-    working = [key for key, names in (installation.probe(known) or {}).items() if names]
+    known = [key for key in candidate_keys(installed) if key not in lists]
+    working = [key for key, names in (installed.probe(known) or {}).items() if names]
     for key in unused:
         nearest = sorted(working, key=lambda each: -_likeness(key, each))
-        is_documented = key[-1] in _mapping(dig(_defaults(installation), *key[:-1]))
+        is_documented = key[-1] in _mapping(dig(_defaults(installed), *key[:-1]))
         yield UnusedValue(key, places[key], is_documented, tuple(nearest), tuple(filter(reached.get, lists)))
 
 
-def candidate_keys(installation: Installation) -> list[FieldPath]:
+def candidate_keys(installed: InstalledChart) -> list[FieldPath]:
     """The keys that may take a list of tolerations: in the chart's values, in the user's, and in the templates."""
-    built, keys = installation.built, list[FieldPath]([("tolerations",)])
+    built, keys = installed.built, list[FieldPath]([("tolerations",)])
     defaults = built.defaults
     for each in built.subcharts.values():  # a library chart's templates read the values of the chart that uses it
         defaults = merge(each.defaults, defaults) if each.chart.is_library else defaults
-    for data in (defaults, installation.values.merged):
+    for data in (defaults, installed.values.merged):
         keys += [key for key in keys_like("tolerations", data) if _takes_list(dig(data, *key))]
     named = (found.decode() for text in built.contents.values() for found in _REFERENCE.findall(text))
     keys += [tuple(each.split(".")) for each in sorted(set(named))]
-    merged = merge(defaults, installation.values.merged)
+    merged = merge(defaults, installed.values.merged)
     return [key for key in dict.fromkeys(keys) if _takes_list(dig(merged, *key)) and _has_room(merged, key)]
 
 
@@ -88,9 +88,9 @@ def _has_room(values: Any, key: FieldPath) -> bool:
     return isinstance(dig(values, *key[:-1]), dict) and all(isinstance(step, str) for step in key)
 
 
-def _defaults(installation: Installation) -> Any:
+def _defaults(installed: InstalledChart) -> Any:
     """What the chart's authors wrote, which for an umbrella chart is not its user's file."""
-    built = installation.built
+    built = installed.built
     return built.defaults | {alias: each.defaults for alias, each in built.subcharts.items()}
 
 

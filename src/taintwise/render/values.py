@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, Literal
 
 from msgspec import Struct, structs
@@ -47,7 +48,7 @@ class InText(Struct, frozen=True):
 
 def part_of(document: Document, *path: str | int) -> Document:
     origin = structs.replace(document.origin, locator=Below(document.place(*path)))
-    return Document("", "", origin, None, dig(document.data, *path))
+    return Document.of_data(dig(document.data, *path), origin)
 
 
 def written_in(place: FieldRef, text: str) -> list[Document]:
@@ -121,14 +122,18 @@ class Values:
             values = with_value(values, assignment.path, assignment.typed)
         return values
 
-    def place_of(self, path: FieldPath) -> FieldRef | None:
+    def locate(self, path: FieldPath) -> Location:
+        place = self._place_of(path)
+        return place.origin.locate(place.path) if place else Location()
+
+    def _place_of(self, path: FieldPath) -> FieldRef | None:
         """Of the value in force, else of its nearest parent. None if that is our own command line."""
         for depth in range(len(path), 0, -1):
             wanted = path[:depth]
             if exact := [each for each in self.assignments if each.path == wanted[: len(each.path)]]:
                 return exact[-1].place
             # A list is replaced whole, so an entry is looked for only in the layer that gave the list.
-            whole = wanted[: next((at for at, step in enumerate(wanted) if isinstance(step, int)), depth)]
+            whole = _up_to_list(wanted)
             layer = next((each for each in reversed(self.layers) if dig(each.data, *whole) is not None), None)
             if layer and dig(layer.data, *wanted) is not None:
                 return layer.place(*wanted)
@@ -136,22 +141,22 @@ class Values:
                 return inside[0].place
         return None
 
-    def locate(self, path: FieldPath) -> Location:
-        place = self.place_of(path)
-        return place.origin.locate(place.path) if place else Location()
-
     def overridden(self, overrides: dict[FieldPath, Any]) -> "Values":
         if not overrides:
             return self
         changed = self.merged
         for path, value in overrides.items():
             changed = with_value(changed, path, value)
-        keys = [path[: next((at for at, step in enumerate(path) if isinstance(step, int)), None)] for path in overrides]
+        keys = list(map(_up_to_list, overrides))
         layer: dict[str, Any] = {}
         for key in keys:
             layer = with_value(layer, key, dig(changed, *key))
         kept = [each for each in self.assignments if not any(each.path[: len(key)] == key for key in keys)]
         return Values([*self.layers, Document.of_data(layer)], kept)
+
+
+def _up_to_list(path: FieldPath) -> FieldPath:
+    return tuple(takewhile(lambda step: isinstance(step, str), path))
 
 
 def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,14 @@
 """Gives a value a text of its own before it is edited, so that no other user of an anchor sees the edit."""
 
-from taintwise.autofix.edit.layout import Splice, column, indicator_before, line_break, line_end, rearranged
+from taintwise.autofix.edit.layout import (
+    Splice,
+    column,
+    indentation,
+    indicator_before,
+    line_break,
+    line_end,
+    rearranged,
+)
 from taintwise.autofix.edit.operations import EditError
 from taintwise.autofix.edit.style import copied_text, joined, key_text, list_offset
 from taintwise.autofix.edit.syntax import MERGE_KEY, Kind, Syntax
@@ -21,15 +29,15 @@ def unshared(text: str, root: Syntax, path: FieldPath) -> list[Splice]:
         if child.target:
             return _detached(text, child, child.target)
         if child.aliases:
-            return handed_over(text, child)
+            return anchor_moved(text, child)
         node = child
     return []
 
 
-def handed_over(text: str, owner: Syntax) -> list[Splice]:
+def anchor_moved(text: str, owner: Syntax) -> list[Splice]:
     """Move an anchor, with a copy of its value, to the first alias of it."""
-    heir = owner.aliases[0]
-    copy = _copy_for(text, owner, heir, f"&{owner.anchor}")
+    next_user = owner.aliases[0]
+    copy = _copy_for(text, owner, next_user, f"&{owner.anchor}")
     at = text.index(f"&{owner.anchor}", owner.start)
     end = at + len(owner.anchor) + 1
     return [Splice(at - (text[at - 1] == " "), end, ""), *copy]
@@ -68,8 +76,7 @@ def replaced(text: str, node: Syntax, written: str) -> list[Splice]:
     assert holder is not None
     newline = line_break(text, node.start)
     if not holder.is_block:
-        before = text[node.start - column(text, node.start) : node.start]
-        written = written.replace("\n", newline + before[: len(before) - len(before.lstrip())])
+        written = written.replace("\n", newline + indentation(text, node.start))
         return [Splice(node.start, node.end, written if node.end > node.start else f" {written}")]
     indicator = indicator_before(text, node)
     margin = column(text, indicator if holder.kind is Kind.SEQUENCE else holder.children[0].start)

@@ -12,9 +12,10 @@ import yaml
 from msgspec import Struct
 
 from taintwise.autofix.edit.layout import Splice
-from taintwise.autofix.edit.operations import Change, EditError, MoveField, Operation, outcome, value_at, with_field
-from taintwise.autofix.edit.splice import find, preparation, sequel, splices_for
+from taintwise.autofix.edit.operations import Change, EditError, MoveField, Operation, outcome, with_field
+from taintwise.autofix.edit.splice import find, preparation, remainder, splices_for
 from taintwise.autofix.edit.syntax import Syntax
+from taintwise.formats.documents import dig
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath
 
@@ -92,7 +93,7 @@ class _Editor:
         values = self._values
         for change in changes:
             path = (change.document, *change.base)
-            values = with_field(values, path, outcome(value_at(values, path), change.operations))
+            values = with_field(values, path, outcome(dig(values, *path), change.operations))
         return values
 
     def _spliced(self, changes: list[Change], at_the_anchor: bool) -> str:
@@ -105,7 +106,7 @@ class _Editor:
                 if base is None:
                     raise EditError(_UNSAFE)
                 if _add_if_clear(chosen, splices_for(text, base, operations[0])):
-                    pending[change] = sequel(base, operations[0]) + operations[1:]
+                    pending[change] = remainder(base, operations[0]) + operations[1:]
             text = _with_splices(text, chosen)
             pending = {change: operations for change, operations in pending.items() if operations}
         return text

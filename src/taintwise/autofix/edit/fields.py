@@ -13,12 +13,11 @@ from taintwise.autofix.edit.operations import (
     RemoveField,
     SetField,
     outcome,
-    value_at,
 )
 from taintwise.decode.objects.contents import ObjectSet
 from taintwise.decode.objects.entries import read_tolerations, toleration_faults
 from taintwise.decode.objects.templates import Templates
-from taintwise.formats.documents import Document
+from taintwise.formats.documents import Document, dig
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldError, FieldPath, dotted
 from taintwise.model.taints import Toleration, Tolerations
@@ -54,8 +53,8 @@ class CorrectedFields:
             self.operations.append(operation)
             data = outcome(data, (operation,))
             strays = [each for each in strays if each is not fault]
-            self.faults = (*toleration_faults(value_at(data, place.path), place), *strays)
-        self.tolerations = read_tolerations(value_at(data, place.path))
+            self.faults = (*toleration_faults(dig(data, *place.path), place), *strays)
+        self.tolerations = read_tolerations(dig(data, *place.path))
 
 
 def is_as_read(workload: Workload, data: Any) -> bool:
@@ -68,13 +67,13 @@ def is_as_read(workload: Workload, data: Any) -> bool:
     made = [it.workload.template for it in contents.declared] + [pod.template for pod, *_ in contents.lone_pods]
     if workload.origin.release:  # which may have set its namespace and its labels
         made = [replace(workload.template, shape=each.shape) for each in made]
-    is_named = value_at(data, ("metadata", "name")) in (workload.ref.name, None)
+    is_named = dig(data, "metadata", "name") in (workload.ref.name, None)
     return data is not None and is_named and set(made) <= {workload.template}
 
 
 def written_tolerations(workload: Workload, data: Any) -> Tolerations | None:
     """None if the mapping that would hold them is not there."""
-    holder = value_at(data, workload.spec_path)
+    holder = dig(data, *workload.spec_path)
     return read_tolerations(holder.get("tolerations")) if isinstance(holder, dict) else None
 
 

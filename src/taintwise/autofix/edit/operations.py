@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from taintwise.formats.documents import dig
 from taintwise.model.origins import FieldPath, dotted
 
 Scalar = str | int
@@ -53,27 +54,17 @@ class Change(Struct, frozen=True, eq=False):
     operations: tuple[Operation, ...]
 
 
-def value_at(value: Any, path: FieldPath) -> Any:
-    """None if there is no such field."""
-    for step in path:
-        if isinstance(value, list) and isinstance(step, int) and 0 <= step < len(value):
-            value = value[step]
-        else:
-            value = value.get(step) if isinstance(value, dict) else None
-    return value
-
-
 def outcome(value: Any, operations: tuple[Operation, ...]) -> Any:
     """The value after the operations. The one given is not changed, since aliases may share its parts."""
     for operation in operations:
-        present = value_at(value, operation.path)
+        present = dig(value, *operation.path)
         match operation:
             case SetField(path, scalar):
                 value = with_field(value, path, scalar)
             case RemoveField(path):
                 value = with_field(value, path, _ABSENT)
             case MoveField(path, to):
-                if value_at(value, to) not in (None, []):
+                if dig(value, *to) not in (None, []):
                     raise EditError(f"{dotted(to)} is there as well, so one of the two must go")
                 value = with_field(with_field(value, path, _ABSENT), to, present)
             case Rearrange(path, entries):

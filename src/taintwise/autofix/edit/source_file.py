@@ -1,7 +1,6 @@
 """A manifest on disk, as text that can be edited and then written back in its own encoding."""
 
 import codecs
-import re
 from collections.abc import Sequence
 from json import detect_encoding
 from pathlib import Path
@@ -10,16 +9,16 @@ from typing import Any
 from taintwise.autofix.edit.atomic_write import replace_file
 from taintwise.autofix.edit.dialects import JSON, YAML
 from taintwise.autofix.edit.editor import edit
-from taintwise.autofix.edit.operations import Change, EditError, value_at
+from taintwise.autofix.edit.operations import Change, EditError
+from taintwise.formats.documents import dig
 from taintwise.formats.files import is_file
-from taintwise.formats.text import without_chatter
+from taintwise.formats.text import json_start, without_chatter
 from taintwise.model.errors import InputError
 from taintwise.model.origins import Origin
 
 MAX_EDITED_BYTES = 16 * 2**20
 CHANGED = "the file changed after it was read; run fix again"
 _MARK = "\ufeff"
-_JSON_START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+["}]')
 
 
 def can_edit(name: str) -> bool:
@@ -47,7 +46,7 @@ class SourceFile:
 
     def object_at(self, origin: Origin) -> Any:
         """As it was read, before any edit."""
-        return value_at(self._values, (origin.document, *origin.path))
+        return dig(self._values, origin.document, *origin.path)
 
     def apply(self, changes: Sequence[Change]) -> dict[Change, str]:
         """Edit the text in memory. Returns the changes that were refused, each with the reason."""
@@ -87,6 +86,6 @@ def _codec_of(content: bytes) -> str:
 def _is_json(text: str) -> bool:
     """YAML in flow style can start like JSON."""
     try:
-        return bool(_JSON_START.match(text) and JSON.values(text))
+        return json_start(text.encode()) is not None and bool(JSON.values(text))
     except InputError:
         return False

@@ -1,6 +1,6 @@
 """Turns one operation into changes of text."""
 
-from taintwise.autofix.edit.anchors import copy_in, handed_over, replaced, unshared
+from taintwise.autofix.edit.anchors import anchor_moved, copy_in, replaced, unshared
 from taintwise.autofix.edit.layout import Splice, column, line_end, rearranged, shifted
 from taintwise.autofix.edit.operations import EditError, MoveField, Operation, Rearrange, RemoveField, SetField
 from taintwise.autofix.edit.style import entry_text, joined, key_text, list_text, quote_of, scalar_text, value_text
@@ -34,7 +34,7 @@ def preparation(text: str, root: Syntax, base: FieldPath, operation: Operation) 
         for position, entry in enumerate(node.children):
             anchored = [part for part in entry.descendants() if part.aliases]
             if anchored and position not in operation.entries:
-                return handed_over(text, anchored[0])
+                return anchor_moved(text, anchored[0])
     return []
 
 
@@ -52,7 +52,7 @@ def splices_for(text: str, base: Syntax, operation: Operation) -> list[Splice]:
             return _rearranged(text, mapping, name, operation)
 
 
-def sequel(base: Syntax, operation: Operation) -> tuple[Operation, ...]:
+def remainder(base: Syntax, operation: Operation) -> tuple[Operation, ...]:
     """What is left to do after `splices_for`. A move is a copy and then a removal, since the two may overlap."""
     if not isinstance(operation, MoveField):
         return ()

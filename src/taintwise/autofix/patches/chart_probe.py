@@ -1,5 +1,6 @@
 """Learns what a chart's values do by rendering it, since a template can compute anything."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 from msgspec import Struct
@@ -13,7 +14,7 @@ from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath
 from taintwise.model.taints import EXISTS, Tolerations
 from taintwise.model.workloads import ObjectRef, Workload
-from taintwise.render.installation import Installation
+from taintwise.render.installed_chart import InstalledChart
 from taintwise.render.redaction import PROBE_PREFIX
 from taintwise.render.releases.objects import in_namespace
 from taintwise.render.value_lists import candidate_keys
@@ -34,8 +35,8 @@ class Slot(Struct, frozen=True):
 
 
 class ChartProbe:
-    def __init__(self, installation: Installation) -> None:
-        self.installation = installation
+    def __init__(self, installed: InstalledChart) -> None:
+        self.installed = installed
 
     def slot_of(self, workload: Workload) -> Slot | None:
         """None unless just one key gives its tolerations."""
@@ -45,19 +46,19 @@ class ChartProbe:
     @cached_property
     def _slots(self) -> dict[Component, list[Slot]]:
         """Each likely key is given a marker, to see where it lands."""
-        by_marker = {f"{PROBE_PREFIX}{number}": key for number, key in enumerate(candidate_keys(self.installation))}
+        by_marker = {f"{PROBE_PREFIX}{number}": key for number, key in enumerate(candidate_keys(self.installed))}
         markers = {key: [{"key": marker, "operator": EXISTS}] for marker, key in by_marker.items()}
         return {
             component: [
                 Slot(by_marker[it.key], at, len(own) - at - 1) for at, it in enumerate(own) if it.key in by_marker
             ]
-            for component, own in self.lists_with(self.installation.values.overridden(markers)).items()
+            for component, own in self.lists_with(self.installed.values.overridden(markers)).items()
         }
 
     def lists_with(self, values: Values) -> dict[Component, Tolerations]:
         """Each workload's tolerations. Empty if the chart does not render so."""
         try:
-            documents = in_namespace(self.installation.documents(values), self.installation.options.namespace)
+            documents = in_namespace(self.installed.documents(values), self.installed.options.namespace)
             contents = with_custom_resources(gather(documents, Templates()) or ObjectSet(), LoadedPolicy())
         except InputError:
             return {}
@@ -67,3 +68,6 @@ class ChartProbe:
         return lists | {
             (ObjectRef("Pod", it.template.namespace, it.name), ""): it.template.shape.tolerations for it in pods
         }
+
+
+Probes = Callable[[InstalledChart], ChartProbe]  # gives the same one each time, since a probe runs helm

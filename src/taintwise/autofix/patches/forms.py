@@ -1,6 +1,7 @@
 """A fix in the form that the owner of its source takes. Lists are replaced whole, so each form is complete."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from taintwise.autofix.plan.draft import Draft
@@ -9,6 +10,8 @@ from taintwise.model.origins import FieldPath, OriginKind, dotted
 from taintwise.model.policy import POLICY_VERSION
 from taintwise.model.taints import Tolerations
 from taintwise.model.workloads import Replacement, Workload
+from taintwise.render.kustomizations import Kustomization
+from taintwise.render.values import with_value
 from taintwise.results.fix import Form, Patch
 
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
@@ -22,13 +25,7 @@ _CALICO_OVERRIDES = {
 }
 
 
-def nested(path: FieldPath, value: Any) -> Any:
-    for step in reversed(path):
-        value = {step: value}
-    return value
-
-
-def listed(draft: Draft) -> list[dict[str, Any]]:
+def _listed(draft: Draft) -> list[dict[str, Any]]:
     return [toleration.manifest() for toleration in draft.tolerations]
 
 
@@ -36,14 +33,14 @@ def _pointer(path: FieldPath) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 
 
-def json_patch(workload: Workload, draft: Draft) -> list[dict[str, Any]]:
+def _json_patch(workload: Workload, draft: Draft) -> list[dict[str, Any]]:
     patch = []
     written, where = workload.template.shape.tolerations, _pointer(workload.place("tolerations").path)
     if draft.tolerations != written:
         if written and workload.origin.kind is OriginKind.LIVE:
             # The patch then fails, and erases nothing, if someone has changed the list since.
             patch.append({"op": "test", "path": where, "value": [entry.manifest() for entry in written]})
-        patch.append({"op": "add", "path": where, "value": listed(draft)})
+        patch.append({"op": "add", "path": where, "value": _listed(draft)})
     return patch + [
         {"op": "add", "path": _pointer(each), "value": "Honor"} for each in draft.taint_policy_paths(workload)
     ]
@@ -56,7 +53,7 @@ def is_operated(workload: Workload) -> bool:
 
 def kubectl_patch(workload: Workload, draft: Draft) -> Patch | None:
     """None if a patch would be refused, as for a Job, or undone by whatever manages the object."""
-    ref, patch = workload.ref, json_patch(workload, draft)
+    ref, patch = workload.ref, _json_patch(workload, draft)
     is_fixed = workload.is_admitted or ref.kind == "Job" or workload.replacement is Replacement.NEVER
     if (
         is_fixed
@@ -71,18 +68,27 @@ def kubectl_patch(workload: Workload, draft: Draft) -> Patch | None:
     return Patch(Form.KUBECTL, "Run this, and make the same change in the object's source:", patch, command)
 
 
-def kustomize_patch(workload: Workload, draft: Draft, target: dict[str, str]) -> Patch:
+def kustomize_patch(workload: Workload, draft: Draft) -> Patch:
     lines = []
-    for operation in json_patch(workload, draft):
+    for operation in _json_patch(workload, draft):
         value = operation["value"]
         written = "".join(f"\n  - {json.dumps(each)}" for each in value) if isinstance(value, list) else f" {value}"
         lines.append(f"- op: {operation['op']}\n  path: {json.dumps(operation['path'])}\n  value:{written or ' []'}\n")
-    content = {"patches": [{"target": target, "patch": "".join(lines)}]}
+    content = {"patches": [{"target": _kustomize_target(workload), "patch": "".join(lines)}]}
     return Patch(Form.KUSTOMIZE, f"Add this to the kustomization in {workload.origin.root}:", content)
 
 
+def _kustomize_target(workload: Workload) -> dict[str, str]:
+    """A kustomization's patches are applied before its own prefix, suffix and namespace."""
+    ref, top = workload.ref, Kustomization.at(Path(workload.origin.root))
+    prefix, suffix, namespace = (str((top and top.get(key)) or "") for key in ("namePrefix", "nameSuffix", "namespace"))
+    name = ref.name.removeprefix(prefix).removesuffix(suffix).replace(".", r"\.")  # a target's name is a pattern
+    target = {"group": ref.group, "kind": ref.kind, "name": name, "namespace": "" if namespace else ref.namespace}
+    return {key: value for key, value in target.items() if value}
+
+
 def helm_values(subject: str, key: FieldPath, held: Tolerations) -> Patch:
-    content = nested(key, [toleration.manifest() for toleration in held])
+    content = with_value({}, key, [toleration.manifest() for toleration in held])
     return Patch(Form.HELM, f"Set these values for {subject}:", content)
 
 
@@ -94,7 +100,7 @@ def for_addon(workload: Workload, draft: Draft, platform: str) -> Patch | None:
     if addon and addon.platform == "eks" and (workload.managed_by or manager.lower() == "eks") and not draft.honoured:
         key = (addon.values_key, "tolerations") if addon.values_key else ("tolerations",)
         instruction = f"Set these configuration values on the EKS add-on {addon.installed_as}:"
-        return Patch(Form.EKS_ADDON, instruction, nested(key, listed(draft)))
+        return Patch(Form.EKS_ADDON, instruction, with_value({}, key, _listed(draft)))
     is_reverted = workload.labels.get("addonmanager.kubernetes.io/mode") == "Reconcile"
     if workload.managed_by or is_reverted or (addon and addon.platform in _LOCKING_PLATFORMS):
         return _inject_entry(workload, draft) or plain_list(workload, draft, "Only its provider can change it.")
@@ -111,7 +117,7 @@ def calico_override(workload: Workload, draft: Draft) -> Patch | None:
         or not (is_declared or (workload.advice and workload.ref.namespace == "calico-system"))
     ):
         return None
-    spec = nested((field, "spec", "template", "spec", "tolerations"), listed(draft))
+    spec = with_value({}, (field, "spec", "template", "spec", "tolerations"), _listed(draft))
     header = {"apiVersion": "operator.tigera.io/v1", "kind": "Installation", "metadata": {"name": "default"}}
     return Patch(Form.CALICO, "Merge this into Calico's Installation:", header | {"spec": spec})
 
@@ -138,4 +144,4 @@ def plain_list(workload: Workload, draft: Draft, why: str) -> Patch:
         instruction = f"{why} Its pods need this list"
     for position in sorted(draft.honoured):
         instruction += f", and nodeTaintsPolicy: Honor in {dotted(('topologySpreadConstraints', position))}"
-    return Patch(Form.LIST, f"{instruction}:", {"tolerations": listed(draft)})
+    return Patch(Form.LIST, f"{instruction}:", {"tolerations": _listed(draft)})

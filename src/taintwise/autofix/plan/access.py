@@ -16,7 +16,7 @@ from taintwise.scheduling.near_misses import NearMiss, near_miss
 from taintwise.scheduling.tolerations import matches, untolerated
 from taintwise.state.cluster import ClusterState, NodeGroup
 
-Closed = dict[NodeGroup, list[Taint]]  # the groups that only lasting taints keep it off
+Closed = dict[NodeGroup, list[Taint]]  # the groups that a workload selects, with the lasting taints that keep it off
 
 
 def honour_taints(verifier: Verifier, now: Verification) -> Iterator[Proposal]:

@@ -51,7 +51,7 @@ def _required_labels(shape: PodShape) -> Iterator[str]:
 
 
 def is_misspelling(written: Toleration, taint: Taint, miss: NearMiss) -> bool:
-    """Whether the entry is a slip of the pen, and not the name of another pool, as team-a is beside team-b."""
+    """Whether the entry is a typing error, and not the name of another pool, as team-a is beside team-b."""
     keys_agree = _is_typo(written.key, taint.key) or written.key.rpartition("/")[2] == taint.key.rpartition("/")[2]
     are_flags = written.value.lower() in _FLAGS and taint.value.lower() in _FLAGS
     values_agree = are_flags or not (written.value and taint.value) or _is_typo(written.value, taint.value)

@@ -76,7 +76,7 @@ class Verification(Struct, frozen=True):
     draft: Draft
     workloads: list[Workload]  # for each use, with the draft applied
     own: list[Finding]  # its warnings and errors, without the waived ones
-    others: list[Finding]  # the same for what its boot is entangled with
+    others: list[Finding]  # the same for the other workloads that a node's boot waits for
     waived: set[str]
 
     def of_rules(self, rules: Sequence[str]) -> list[Finding]:

@@ -41,7 +41,7 @@ def read_helm_chart(document: Document, context: Context) -> Iterator[Release]:
         chart=chart,
         values=Values(layers, assignments),
         options=HelmOptions(name=ref.name, namespace=text_at(spec, "targetNamespace") or ref.namespace),
-        home=spec.place("valuesContent") if dig(spec.data, "valuesContent") else document.place(),
+        values_place=spec.place("valuesContent") if dig(spec.data, "valuesContent") else document.place(),
     )
     unknown = [f"Secret {text_at(each, 'name')}" for own in specs for each in parts_at(own, "valuesSecrets")]
     yield Release(ref, document.place(), helm, unknown=unknown)

@@ -48,26 +48,26 @@ def in_namespace(documents: Sequence[Document], namespace: str) -> list[Document
     ]
 
 
-def traced_home(document: Document, release: Release, store: Store) -> Document:
+def at_release_if_pulled(document: Document, release: Release, store: Store) -> Document:
     """A line in a pulled repository is of no use to the user, so the release's own line stands for it."""
     origin = document.origin
     if not store.holds(origin.file):
         return document
-    at = release.place.origin.locate(release.place.path)
+    at = release.location
     is_helm = origin.kind is OriginKind.HELM
     kind, locator = (
         (origin.kind, origin.locator) if is_helm else (OriginKind.TEMPLATE, _UnlessPulled(origin, at, store))
     )
-    home = Origin(kind, at.file, at.line, origin.document, (), locator, at.file)
-    return Document(document.api_version, document.kind, home, None, document.data)
+    moved = Origin(kind, at.file, at.line, origin.document, (), locator, at.file)
+    return Document(document.api_version, document.kind, moved, None, document.data)
 
 
 @dataclass
 class _UnlessPulled:
     origin: Origin
-    home: Location
+    fallback: Location
     store: Store
 
     def locate(self, path: FieldPath) -> Location:
         location = self.origin.locate(path)
-        return self.home if self.store.holds(location.file) else location
+        return self.fallback if self.store.holds(location.file) else location

@@ -1,6 +1,7 @@
 """A release, in the terms that every tool shares."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from taintwise.downloads.sources import RemoteChart
 from taintwise.formats.documents import Document, dig
 from taintwise.formats.yaml_scalars import as_text
 from taintwise.model.errors import InputError
-from taintwise.model.origins import FieldRef
+from taintwise.model.origins import FieldRef, Location
 from taintwise.model.workloads import ObjectRef
 from taintwise.render.helm import HelmOptions
 from taintwise.render.kustomizations import Kustomization
@@ -42,7 +43,7 @@ class Helm(Struct, frozen=True, kw_only=True):
     chart: ChartSource
     values: Values
     options: HelmOptions
-    home: FieldRef | None  # where its values are given, or would be
+    values_place: FieldRef | None  # where its values are given, or would be
     post_renderers: Sequence[Document] = ()
     chart_values_files: Sequence[str] = ()  # in the chart; they come before `values`
     files_replace_defaults: bool = False  # the chart's values.yaml then counts only if it is among them
@@ -70,6 +71,10 @@ class Release:
     files: Sequence[Path] = ()  # that are judged only as a part of it
     unknown: Sequence[str] = ()  # the sources of values that could change where its pods run
     destination: str = ""  # its cluster, where a tool deploys to several
+
+    @property
+    def location(self) -> Location:
+        return self.place.origin.locate(self.place.path)
 
 
 def ref_of(document: Document) -> ObjectRef:
@@ -102,6 +107,14 @@ def mapping_at(document: Document, *path: str | int) -> dict[str, Any]:
 def stated(fields: dict[str, Any], at: Document) -> Document:
     """The fields that have a value, with the lines of the same fields in `at`."""
     return Document.of_data({name: value for name, value in fields.items() if value}, at.origin)
+
+
+def as_patches(strategic_merge: Iterable[object], json6902: Iterable[object]) -> list[dict[str, Any]]:
+    """The two older kinds of patch, as entries of a kustomization's `patches`."""
+    return [
+        *({"patch": json.dumps(each)} for each in strategic_merge),
+        *({"patch": json.dumps(dig(each, "patch")), "target": dig(each, "target")} for each in json6902),
+    ]
 
 
 def _last(path: tuple[str | int, ...]) -> str | int:

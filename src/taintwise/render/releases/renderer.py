@@ -23,13 +23,13 @@ from taintwise.model.workloads import ObjectRef
 from taintwise.render.chart_files import BuiltChart, MissingDependency
 from taintwise.render.charts import Chart
 from taintwise.render.helm import HelmError, HelmOptions
-from taintwise.render.installation import Installation
+from taintwise.render.installed_chart import InstalledChart
 from taintwise.render.kustomizations import Kustomization, parts_of
 from taintwise.render.kustomize import build
 from taintwise.render.obstacles import Obstacle, ObstacleError
 from taintwise.render.programs import Programs
 from taintwise.render.releases.charts import ChartFinder
-from taintwise.render.releases.objects import as_written, in_namespace, traced_home
+from taintwise.render.releases.objects import as_written, at_release_if_pulled, in_namespace
 from taintwise.render.releases.release import UNKNOWN, Helm, Kustomize, LocalChart, Manifests, Release
 from taintwise.render.value_lists import WrittenList, toleration_lists, unused_values, with_own_file
 from taintwise.render.values import Values, values_file
@@ -52,7 +52,7 @@ class Rendering:
 class Renderer:
     """Threads may share one."""
 
-    def __init__(self, store: Store, copies: Sequence[ChartCopy] = ()) -> None:
+    def __init__(self, store: Store, copies: Sequence[ChartCopy]) -> None:
         self.programs, self._charts = Programs(store), ChartFinder(store, copies)
 
     def parts_of(self, release: Release) -> set[Part]:
@@ -84,20 +84,20 @@ class Renderer:
             rendering.unrendered = toleration_lists(content.values) if isinstance(content, Helm) else []
         except OSError as error:
             rendering.error = InputError(str(error))
-        rendering.documents = [traced_home(each, release, self.programs.store) for each in rendering.documents]
+        rendering.documents = [at_release_if_pulled(each, release, self.programs.store) for each in rendering.documents]
         return rendering
 
     def render_chart(self, chart: Chart, values: Values) -> Rendering:
         """One that no release installs. Its tests are included."""
         options = HelmOptions(name=chart.release, has_tests=True)
-        content = Helm(chart=LocalChart(chart.folder, None), values=values, options=options, home=None)
+        content = Helm(chart=LocalChart(chart.folder, None), values=values, options=options, values_place=None)
         place = FieldRef(Origin(OriginKind.FILE, chart.file, 1))
         return self.render(Release(ObjectRef("Chart", "", chart.name), place, content))
 
     def _helm(self, content: Helm, rendering: Rendering) -> list[Document]:
         release = rendering.release
         try:
-            built = self._charts.built(content.chart, release.place.origin.locate(release.place.path))
+            built = self._charts.built(content.chart, release.location)
         except InputError as error:
             raise content.obstacle or error from None
         rendering.charts = list(built.folders)
@@ -107,11 +107,13 @@ class Renderer:
         built = built.without_values_file if in_chart and content.files_replace_defaults else built
         values = Values([*in_chart, *content.values.layers], content.values.assignments)
         options = replace(content.options, may_lack_secrets=bool(release.unknown))
-        installation = Installation(self.programs, built, values, options, content.home, content.post_renderers)
-        at = release.place.origin.locate(release.place.path)
-        missing = [each if built.is_editable else replace(each, location=at) for each in built.missing(values.merged)]
+        installed = InstalledChart(self.programs, built, values, options, content.values_place, content.post_renderers)
+        missing = [
+            each if built.is_editable else replace(each, location=release.location)
+            for each in built.missing(values.merged)
+        ]
         try:
-            documents = installation.documents()
+            documents = installed.documents()
         except HelmError as error:
             raise _true_cause(error, missing, release, values) from None
         unseen = [each.key for each in missing]
@@ -121,7 +123,7 @@ class Renderer:
             lists = toleration_lists(with_own_file(built, values))
             rendering.unrendered = [each for each in lists if any(each.place.path[: len(it)] == it for it in unseen)]
         if not release.unknown:
-            rendering.unused = list(unused_values(installation, documents, unseen))
+            rendering.unused = list(unused_values(installed, documents, unseen))
         wanted = "" if isinstance(content.chart, LocalChart) else content.chart.version.removeprefix("v")
         if self._charts.copy_of(content.chart) and _is_other_version(wanted, built.chart.version):
             message = f"The policy's copy of {built.chart.name} is version {built.chart.version}, not {wanted}."
@@ -129,7 +131,7 @@ class Renderer:
         return documents
 
     def _kustomize(self, content: Kustomize) -> list[Document]:
-        documents = list(build(self.programs, content.top, content.repository.boundary, is_loose=True))
+        documents = list(build(self.programs, content.top, content.repository.boundary, may_load_any=True))
         documents = list(map(content.post_build, documents)) if content.post_build else documents
         return documents if Kustomization.at(content.top.folder) else list(map(as_written, documents))
 

@@ -26,6 +26,7 @@ from taintwise.render.releases.release import (
     LocalChart,
     Manifests,
     Release,
+    parts_at,
     text_at,
 )
 from taintwise.render.values import Assignment, Flag, Values, part_of, written_in
@@ -69,17 +70,12 @@ def _objects(document: Document, unknown: list[str]) -> Manifests:
         if not isinstance(dig(document.data, "manifest"), dict):
             raise _not_known(document, "manifest")
         own = _block(document).part(("manifest",))
-        documents = [_with_placeholders(own, unknown) if own else _planned(document, "manifest")]
+        documents = [_with_placeholders(own, unknown) if own else part_of(document, "manifest")]
     elif (decoded := _decoded(document, ("yaml_body",), unknown)) is None:
         raise _not_known(document, "yaml_body")
     else:
         documents = decoded
     return Manifests(documents, text_at(document, "override_namespace"))
-
-
-def _planned(document: Document, key: str) -> Document:
-    part = part_of(document, key)
-    return Document.of_data(part.data, part.origin)
 
 
 def _decoded(document: Document, path: FieldPath, unknown: list[str]) -> list[Document] | None:
@@ -107,7 +103,7 @@ def _with_placeholders(document: Document, unknown: list[str]) -> Document:
 
 def _helm(document: Document, context: Context, unknown: list[str]) -> Helm:
     block, layers = _block(document), list[Document]()
-    for position in range(len(_list_at(document, "values"))):
+    for position in range(len(parts_at(document, "values"))):
         decoded = _decoded(document, ("values", position), unknown)
         layers += decoded or []
         if decoded is None and (doubt := block.doubt(("values", position))):
@@ -123,21 +119,15 @@ def _helm(document: Document, context: Context, unknown: list[str]) -> Helm:
         chart=_chart(document, context),
         values=Values(layers, list(_assignments(document, unknown))),
         options=options,
-        home=document.place(),
+        values_place=document.place(),
         obstacle=ObstacleError(Obstacle.PLUGIN, "it has a post-renderer") if is_post_rendered else None,
     )
-
-
-def _list_at(document: Document, key: str) -> list[Any]:
-    if not isinstance(found := dig(document.data, key), list | None):
-        raise document.error(f"{key} must be a list", (key,))
-    return found or []
 
 
 def _assignments(document: Document, unknown: list[str]) -> Iterator[Assignment]:
     block = _block(document)
     for key in ("set", "set_list", "set_sensitive", "set_wo"):
-        for position, entry in enumerate(_list_at(document, key)):
+        for position, entry in enumerate(each.data for each in parts_at(document, key)):
             name, value, place = dig(entry, "name"), dig(entry, "value"), document.place(key, position, "value")
             items = value if isinstance(value, list) else [value]
             if not isinstance(name, str):

@@ -47,7 +47,7 @@ def read_application(document: Document, context: Context) -> Iterator[Release]:
     cluster = text_at(spec, "destination", "name") or text_at(spec, "destination", "server")
     for source in sources:
         if text_at(source, "ref") and not (text_at(source, "path") or text_at(source, "chart")):
-            continue  # it only lends its files
+            continue  # the other sources take values files from it
         reader = _Source(document, source, sources, context)
         try:
             content: Helm | Kustomize | Manifests | InputError = reader.content()
@@ -152,7 +152,7 @@ class _Source:
             chart=chart,
             values=Values(layers, assignments),
             options=options,
-            home=helm.place(inline) if dig(helm.data, inline) else self.source.place(),
+            values_place=helm.place(inline) if dig(helm.data, inline) else self.source.place(),
             chart_values_files=in_chart,
             may_lack_files=dig(helm.data, "ignoreMissingValueFiles") is True,
             obstacle=obstacle,
@@ -174,12 +174,12 @@ class _Source:
     def _files_at(self, name: str, chart: ChartSource, helm: Document) -> list[Path]:
         """A name starts at the chart, at the repository's top with `/`, or at another source's with `$ref/`."""
         first, _, rest = name.partition("/")
-        lender = next((each for each in self.siblings if f"${text_at(each, 'ref')}" == first != "$"), None)
+        other = next((each for each in self.siblings if f"${text_at(each, 'ref')}" == first != "$"), None)
         if "://" in name:
             raise ObstacleError(Obstacle.REMOTE_FILE, "a values file")
-        if lender:
+        if other:
             name = self._expanded(rest)
-            repository = self.context.checkout(_revision(lender), name.partition("/")[0], lender.origin.locate())
+            repository = self.context.checkout(_revision(other), name.partition("/")[0], other.origin.locate())
             start = repository.root_for(name) or repository.root_for(name.partition("/")[0]) or repository.folder
         elif isinstance(chart, LocalChart) and chart.repository:
             repository, name = chart.repository, self._expanded(name)

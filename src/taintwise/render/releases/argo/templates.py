@@ -9,8 +9,7 @@ from typing import Any
 from taintwise.formats.documents import dig
 from taintwise.formats.yaml_reader import read_yaml
 from taintwise.model.errors import InputError
-from taintwise.render.helm import as_yaml
-from taintwise.render.programs import Files, Programs, shortened
+from taintwise.render.programs import Files, Programs, as_yaml, shortened
 from taintwise.render.values import map_strings
 
 Parameters = dict[str, Any]
@@ -61,8 +60,8 @@ class Templates:
             "templates/output.yaml": _OUTPUT,
         }
         outcome = self._programs.render(("helm",), ["template", "."], Files(contents))
-        if outcome.complaint:
-            raise InputError(f"its template cannot be filled in: {shortened(outcome.complaint)}")
+        if outcome.stderr:
+            raise InputError(f"its template cannot be filled in: {shortened(outcome.stderr)}")
         return [b64decode(each).decode(errors="replace") for each in next(read_yaml(outcome.text, ""))[0]["texts"]]
 
 

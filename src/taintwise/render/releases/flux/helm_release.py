@@ -1,7 +1,6 @@
 """A HelmRelease."""
 
 import hashlib
-import json
 import re
 from collections.abc import Iterator
 
@@ -19,6 +18,7 @@ from taintwise.render.releases.release import (
     ChartSource,
     Helm,
     Release,
+    as_patches,
     parts_at,
     ref_of,
     stated,
@@ -42,7 +42,7 @@ def read_helm_release(document: Document, context: Context) -> Iterator[Release]
         chart=chart,
         values=_values(spec, ref.namespace, context, unknown),
         options=HelmOptions(name=name, namespace=target or ref.namespace, has_tests=has_tests),
-        home=spec.place("values") if dig(spec.data, "values") else document.place(),
+        values_place=spec.place("values") if dig(spec.data, "values") else document.place(),
         post_renderers=[_post_renderer(part_of(each, "kustomize")) for each in parts_at(spec, "postRenderers")],
         chart_values_files=list(filter(None, files)),
         files_replace_defaults=True,
@@ -107,11 +107,9 @@ def _layers(config_map: Document, key: str, text: str) -> list[Document]:
 
 
 def _post_renderer(kustomize: Document) -> Document:
-    """The two older fields are written as `patches`."""
-    merged = [{"patch": json.dumps(each.data)} for each in parts_at(kustomize, "patchesStrategicMerge")]
-    operations = [
-        {"patch": json.dumps(dig(each.data, "patch")), "target": dig(each.data, "target")}
-        for each in parts_at(kustomize, "patchesJson6902")
-    ]
-    patches = [*(each.data for each in parts_at(kustomize, "patches")), *merged, *operations]
+    patches, merged, operations = (
+        [each.data for each in parts_at(kustomize, key)]
+        for key in ("patches", "patchesStrategicMerge", "patchesJson6902")
+    )
+    patches += as_patches(merged, operations)
     return stated({"patches": patches, "images": dig(kustomize.data, "images")}, kustomize)

@@ -12,9 +12,8 @@ from taintwise.formats.documents import Document, dig
 from taintwise.formats.files import real_path
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, Location, Origin, OriginKind
-from taintwise.render.helm import as_yaml
 from taintwise.render.obstacles import Obstacle, ObstacleError
-from taintwise.render.programs import rendered_documents, run, shortened
+from taintwise.render.programs import as_yaml, rendered_documents, run, shortened
 
 
 class _Fixed(Struct, frozen=True):
@@ -35,12 +34,12 @@ def built_states(file: Path) -> list[dict[str, Any]]:
     return _build(file.parent, [f"--file={real_path(file)}", "build"])
 
 
-def built_values(file: Path, release: dict[str, Any], state: dict[str, Any], folder: Path) -> Any:
-    """One `.gotmpl` values file, as a release of this state sees it."""
+def built_values(file: Path, release: dict[str, Any], state_values: dict[str, Any], folder: Path) -> Any:
+    """One `.gotmpl` values file, as this release sees it."""
     identity = {key: release[key] for key in ("name", "namespace", "labels", "version") if release.get(key)}
     alone = {**identity, "chart": "unused/unused", "values": [str(real_path(file))]}
-    given = [state["renderedvalues"]] if state.get("renderedvalues") else []
-    environments = {os.environ.get("HELMFILE_ENVIRONMENT") or "default": {"values": given}}
+    name = os.environ.get("HELMFILE_ENVIRONMENT") or "default"
+    environments = {name: {"values": [state_values] if state_values else []}}
     with tempfile.TemporaryDirectory(prefix="taintwise-") as scratch:
         own = Path(scratch, "helmfile.yaml")
         own.write_bytes(b"environments: %b---\nreleases:\n- %b" % (as_yaml(environments), as_yaml(alone)))
@@ -52,6 +51,6 @@ def _build(folder: Path, arguments: list[str]) -> list[dict[str, Any]]:
     if program is None:
         raise ObstacleError(Obstacle.PROGRAM_MISSING, "helmfile is not on PATH")
     outcome = run([str(Path(program).absolute()), "--quiet", *arguments], folder, {})
-    if outcome.complaint:
-        raise InputError(f"helmfile cannot build it: {shortened(outcome.complaint)}")
+    if outcome.stderr:
+        raise InputError(f"helmfile cannot build it: {shortened(outcome.stderr)}")
     return [each.data for each in rendered_documents(outcome.text, "") if isinstance(each.data, dict)]

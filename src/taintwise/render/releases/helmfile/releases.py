@@ -31,6 +31,7 @@ from taintwise.render.releases.release import (
     LocalChart,
     Manifests,
     Release,
+    as_patches,
     mapping_at,
     parts_at,
     stated,
@@ -116,7 +117,7 @@ class _Reader:
             chart=chart,
             values=Values(layers, assignments),
             options=options,
-            home=release.place(),
+            values_place=release.place(),
             post_renderers=[stated({"patches": patches}, release)] if (patches := self._patches()) else [],
             obstacle=obstacle,
         )
@@ -196,8 +197,8 @@ class _Reader:
             return values_file(str(file))
         if not self.context.may_run_helmfile:
             raise ObstacleError(Obstacle.TEMPLATED_HELMFILE, str(file))
-        state = {"renderedvalues": self.state.values(self.context)}
-        return [at_line(built_values(file, self.release.data, state, self.state.folder), Location(str(file), 1))]
+        given = self.state.values(self.context)
+        return [at_line(built_values(file, self.release.data, given, self.state.folder), Location(str(file), 1))]
 
     def _assignment(self, entry: Document, key: str) -> Assignment | None:
         name = _escaped(text_at(entry, "name"))
@@ -215,10 +216,7 @@ class _Reader:
             [mapping_at(each) for entry in parts_at(self.release, key) for each in self._documents(entry)]
             for key in ("strategicMergePatches", "jsonPatches")
         )
-        return [
-            *({"patch": json.dumps(each)} for each in merged),
-            *({"patch": json.dumps(each.get("patch")), "target": each.get("target")} for each in operations),
-        ]
+        return as_patches(merged, operations)
 
 
 def _escaped(text: str) -> str:

@@ -41,10 +41,9 @@ class State:
 
     def values(self, context: Context) -> dict[str, Any]:
         """Of the default environment, or of the one that helmfile was run with."""
-        values = mapping_at(self.last("renderedvalues"))
-        for entry in (
-            () if values else (*self.entries("values"), *parts_at(self.last("environments", "default", "values")))
-        ):
+        if values := mapping_at(self.last("renderedvalues")):
+            return values
+        for entry in (*self.entries("values"), *parts_at(self.last("environments", "default", "values"))):
             if isinstance(entry.data, str):
                 if entry.data.endswith(TEMPLATE_SUFFIX):
                     raise ObstacleError(Obstacle.TEMPLATED_HELMFILE, entry.data)
@@ -95,9 +94,8 @@ def read_states(file: Path, context: Context) -> list[State]:
 
 def _has_templates(state: State) -> bool:
     texts = (str({**each.data, "hooks": None}) for each in state.releases())
-    return any("{{" in text for text in texts) or any(
-        part.data.keys() & {"environments", "values"} for part in state.parts
-    )
+    has_values = any(part.data.keys() & {"environments", "values"} for part in state.parts)
+    return any("{{" in text for text in texts) or has_values
 
 
 def _add(state: State, file: Path, context: Context, level: int) -> None:

@@ -12,11 +12,10 @@ from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, FieldRef, Location, Origin, OriginKind
 from taintwise.render.chart_files import BuiltChart
 from taintwise.render.chart_templates import ChartTemplate
-from taintwise.render.helm import HelmOptions, as_yaml, documents_with_sources, template
+from taintwise.render.helm import HelmOptions, documents_with_sources, template
 from taintwise.render.helm_source_map import PASSED_THROUGH, HelmSourceMap, counterpart
-from taintwise.render.kustomizations import inline_documents
 from taintwise.render.kustomize import patched
-from taintwise.render.programs import Programs
+from taintwise.render.programs import Programs, as_yaml, inline_documents
 from taintwise.render.redaction import PROBE_KEY, PROBE_PREFIX
 from taintwise.render.values import Values, keys_like
 
@@ -24,12 +23,12 @@ ObjectName = tuple[str, str]  # a kind and a name
 
 
 @dataclass(eq=False)
-class Installation:
+class InstalledChart:
     programs: Programs
     built: BuiltChart
     values: Values
     options: HelmOptions
-    home: FieldRef | None = None  # where a release gives its values; None for a chart that stands by itself
+    values_place: FieldRef | None = None  # where a release gives its values; None for a chart that stands by itself
     post_renderers: Sequence[Document] = ()  # each with Kustomize's `patches` and `images`
     reached: dict[FieldPath, set[ObjectName]] = field(default_factory=dict)  # what `probe` has learnt
 
@@ -64,11 +63,11 @@ class Installation:
 
     def _traced(self, text: str, values: Values) -> Iterator[Document]:
         templates = cache(lambda source: ChartTemplate(self.built, source, values))
-        at = self.home and self.home.origin.locate(self.home.path)
+        at = self.values_place and self.values_place.origin.locate(self.values_place.path)
         for document, source in documents_with_sources(text, self.built.chart.file):
             own = templates(source)
             in_chart = HelmSourceMap(own, document.kind, document.data, document.origin)
-            locator = InstallationSourceMap(self, document, in_chart, own.is_editable)
+            locator = InstalledSourceMap(self, document, in_chart, own.is_editable)
             file, line, root = (at.file, at.line, at.file) if at else (own.editable_file, 1, self.built.chart.folder)
             origin = Origin(OriginKind.HELM, file, line, document.origin.document, (), locator, str(root))
             yield Document(document.api_version, document.kind, origin, None, document.data)
@@ -83,14 +82,14 @@ def _name(document: Document) -> ObjectName:
     return document.kind, str(dig(document.data, "metadata", "name"))
 
 
-def installation_of(origin: Origin) -> Installation | None:
+def installed_chart_of(origin: Origin) -> InstalledChart | None:
     locator = origin.locator
-    return locator.installation if isinstance(locator, InstallationSourceMap | PatchedSourceMap) else None
+    return locator.installed if isinstance(locator, InstalledSourceMap | PatchedSourceMap) else None
 
 
 @dataclass
 class PatchedSourceMap:
-    installation: Installation
+    installed: InstalledChart
     patched: Origin
 
     def locate(self, path: FieldPath) -> Location:
@@ -98,37 +97,37 @@ class PatchedSourceMap:
 
 
 @dataclass
-class InstallationSourceMap:
+class InstalledSourceMap:
     """A release's finding leads to its values, or to a chart that is the user's own, and else to the release."""
 
-    installation: Installation
+    installed: InstalledChart
     document: Document
     in_chart: HelmSourceMap
     is_editable: bool
 
     def locate(self, path: FieldPath) -> Location:
-        home, data = self.installation.home, self.document.data
+        place, data = self.installed.values_place, self.document.data
         at = next((depth for depth, step in enumerate(path) if step in PASSED_THROUGH), None)
         rendered = None if at is None else _dig_into_text(data, path[: at + 1])
         is_in_text = at is not None and rendered and dig(data, *path[: at + 1]) is None
-        if home is None and not is_in_text:
+        if place is None and not is_in_text:
             return self.in_chart.locate(path)
         if at is not None and rendered:
             if location := self._in_values(str(path[at]), rendered, path[at + 1 :]):
                 return location
         elif at is not None and path[at] != "nodeSelector" and dig(data, *path[:at], "nodeSelector"):
             return self.locate((*path[:at], "nodeSelector"))  # what is set in place of the missing field
-        if home is None or (self.is_editable and (rendered or self.document.group not in ("", "apps", "batch"))):
+        if place is None or (self.is_editable and (rendered or self.document.group not in ("", "apps", "batch"))):
             return self.in_chart.locate(path)
-        return home.origin.locate(home.path)
+        return place.origin.locate(place.path)
 
     def _in_values(self, name: str, rendered: Any, below: FieldPath) -> Location | None:
-        values, own = self.installation.values, _name(self.document)
+        values, own = self.installed.values, _name(self.document)
         matches = []
         for key in keys_like(name, values.merged):
             value = dig(values.merged, *key)
             inner = counterpart(rendered, below, value)
-            if value and own in self.installation.reached.get(key, {own}):
+            if value and own in self.installed.reached.get(key, {own}):
                 if inner is not None:
                     matches.append((*key, *inner))
                 elif _is_part(value, rendered) and (not below or (isinstance(value, dict) and below[0] in value)):

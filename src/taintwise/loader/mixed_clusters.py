@@ -16,7 +16,7 @@ from taintwise.model.text import listing
 _SORT_THEM = "Run taintwise init to say which paths belong together."
 
 
-def with_mixing_noted(cluster: Cluster, nodes: Iterable[Node], has_several: bool) -> Cluster:
+def marked_if_mixed(cluster: Cluster, nodes: Iterable[Node], has_several: bool) -> Cluster:
     """`nodes` are all that were read, with namesakes. `has_several` if the input defines several whole clusters."""
     of_nodes = [node.origin for node in nodes] + [pool.place.origin for pool in cluster.pools]
     if cluster.name or not of_nodes or any(origin.kind is OriginKind.LIVE for origin in of_nodes):

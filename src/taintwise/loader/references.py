@@ -1,12 +1,11 @@
 """Finds the ConfigMap, Secret or source that a release refers to."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import chain
 from pathlib import PurePath
 from typing import NamedTuple
 
-from taintwise.decode.pools.definitions import shared_length
+from taintwise.decode.pools.nearest import PathIndex
 from taintwise.formats.documents import Document, dig
 from taintwise.loader.scan import Source
 
@@ -14,14 +13,12 @@ _CORE_KINDS = frozenset({"ConfigMap", "Secret"})
 _GROUPS = frozenset({"source.toolkit.fluxcd.io", "helm.cattle.io"})
 
 
-class Holder(NamedTuple):
-    """Where an object was seen."""
-
+class FoundIn(NamedTuple):
     root: Source  # the source that holds it, or that leads to the release which does
     rendering: object = None  # None if it is as written
 
 
-class Referred:
+class References:
     """A repository with several clusters has several objects of one name. The nearest is the one that is meant."""
 
     def __init__(self, written: Callable[[bool], Iterable[tuple[Source, Document]]]) -> None:
@@ -30,18 +27,20 @@ class Referred:
         # By kind, name and scope, and then by namespace, so that a search costs the same however many share a name.
         self._objects: dict[tuple[str, str, object], dict[str, list[Document]]] = {}
 
-    def add(self, documents: Iterable[Document], holder: Holder) -> None:
+    def add(self, documents: Iterable[Document], found_in: FoundIn) -> None:
         for each in documents:
             for kind, name in _names(each):
-                for scope in (holder, *_scopes(holder.root, is_rendered=holder.rendering is not None)):
+                for scope in (found_in, *_scopes(found_in.root, is_rendered=found_in.rendering is not None)):
                     self._objects.setdefault((kind, name, scope), {}).setdefault(_namespace(each), []).append(each)
 
-    def find(self, kind: str, namespace: str, name: str, asker: Document, near: Holder) -> tuple[Document | None, bool]:
+    def find(
+        self, kind: str, namespace: str, name: str, asker: Document, near: FoundIn
+    ) -> tuple[Document | None, bool]:
         """Also whether that is final, whatever else is rendered later."""
         if (is_core := kind in _CORE_KINDS) not in self._loaded:
             self._loaded.add(is_core)
             for source, document in self._written(is_core):
-                self.add([document], Holder(source))
+                self.add([document], FoundIn(source))
         takes_any = namespace == "default" and not _namespace(asker)
         for scope in (near, *_scopes(near.root, is_rendered=True), *_scopes(near.root, is_rendered=False)):
             found = self._objects.get((kind, name, scope), {})
@@ -71,9 +70,6 @@ def _scopes(root: Source, is_rendered: bool) -> list[object]:
 
 def _nearest(candidates: list[Document], asker: Document) -> Document | None:
     """None if two that differ are as near."""
-    own = PurePath(asker.origin.file).parts
-    by_nearness = defaultdict(list)
-    for each in candidates:
-        by_nearness[shared_length(own, PurePath(each.origin.file).parts)].append(each)
-    first, *others = by_nearness[max(by_nearness)]
+    by_file = PathIndex((PurePath(each.origin.file).parts, each) for each in candidates)
+    first, *others = by_file.nearest(PurePath(asker.origin.file).parts)
     return first if all(each.data == first.data for each in others) else None

@@ -2,20 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
-
-from msgspec.structs import replace
 
 from taintwise.decode.objects.contents import ObjectSet
-from taintwise.decode.policy.merge import LoadedPolicy
-from taintwise.formats.files import CHART_FILE, is_file, is_folder, read_buffer, real_path
+from taintwise.formats.files import is_file, read_buffer
 from taintwise.formats.streams import text_of
 from taintwise.loader.reader import Outcomes, Part, SourceReader
 from taintwise.loader.scan import Source
 from taintwise.model.errors import InputError
-from taintwise.model.policy import ChartCopy
 from taintwise.render.releases.kinds import declares_release
-from taintwise.render.repository import Repository, joined
 
 _HELMFILE_NAME = re.compile(r"(?:^|[/\\])helmfile(?:\.d[/\\][^/\\]*)?\.ya?ml\.gotmpl$")
 _LISTS_RELEASES = re.compile(r"^[\"']?releases[\"']?:", re.MULTILINE)
@@ -35,23 +29,6 @@ def with_releases(clusters: list[Outcomes], reader: SourceReader, paths: Sequenc
     covered = [set[Part]() for _ in named]
     outcomes = [each.outcomes(parts) for each, parts in zip(named, covered, strict=True)]
     return [*outcomes, rest.outcomes(set().union(*covered))]
-
-
-def chart_copies(policy: LoadedPolicy, paths: Sequence[str], trusted: set[Path]) -> list[ChartCopy]:
-    """A policy that is part of what is checked, and is not one of `trusted`, may not name a copy outside of that."""
-    copies = []
-    for position, entry in enumerate(policy.policy.charts):
-        place = policy.places["charts", position].below("path")
-        at = place.origin.locate(place.path)
-        path = joined(Path(at.file).parent, entry.path)
-        if not (is_file(path) or is_file(path / CHART_FILE)):
-            raise InputError(f"charts: {path} is neither a chart's folder nor its archive", at.file, at.line)
-        around = [each for name in paths if is_folder(name) and (each := Repository(Path(name))).holds(Path(at.file))]
-        if around and real_path(at.file) not in trusted and not any(each.holds(path) for each in around):
-            cause = f"charts: {path} is outside the repository; to allow that, name this file with --policy"
-            raise InputError(cause, at.file, at.line)
-        copies.append(replace(entry, path=str(path)))
-    return copies
 
 
 def _is_helmfile(source: Source, outcome: object) -> bool:
