@@ -151,6 +151,11 @@ def test_what_is_not_supported_is_refused_by_name(document, named):
         read_policy(document)
 
 
+def test_a_second_descheduler_policy_does_not_replace_the_first_in_silence():
+    (warning,) = merge_policies([Document.of_data(descheduler()) for _ in range(2)]).warnings
+    assert "its profiles replace those of" in warning
+
+
 def test_a_descheduler_policy_cannot_turn_off_the_limits_of_our_own_evict():
     with pytest.raises(InputError, match="cannot be joined"):
         read_policy(policy(evict={"taints": ["*"]}), descheduler())

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, inspect
 
 from taintwise.decode.policy.validation import policy_problems
-from taintwise.formats.documents import Document, explain_refusal
+from taintwise.formats.documents import Document, dig, explain_refusal
 from taintwise.formats.files import read_buffer
 from taintwise.formats.streams import documents_in
 from taintwise.formats.yaml_scalars import as_text
@@ -66,6 +66,8 @@ def merge_policies(documents: Sequence[Document]) -> LoadedPolicy:
         document = _native(written, warnings)
         sections = {key: value for key, value in document.data.items() if key not in _ENVELOPE and value is not None}
         _decode(sections, document)
+        if dig(merged, "evict", "profiles") and dig(sections, "evict", "profiles"):
+            warnings.append(f"{document.origin.file}: its profiles replace those of {places['evict',].origin.file}")
         for key, value in sections.items():
             if isinstance(value, list):
                 earlier = merged.setdefault(key, [])
