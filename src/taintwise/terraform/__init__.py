@@ -22,8 +22,7 @@ from pathlib import Path
 from taintwise.formats.documents import Document
 from taintwise.formats.files import real_path
 from taintwise.model.errors import InputError
-from taintwise.terraform.module_sources import RemoteModule
-from taintwise.terraform.settings import Settings
+from taintwise.terraform.module_sources import RemoteModule, Settings
 
 __all__ = [
     "RemoteModule",

@@ -16,8 +16,7 @@ from taintwise.terraform.expressions import Run, Scope
 from taintwise.terraform.functions.files import Files
 from taintwise.terraform.instances import Caller, Instance
 from taintwise.terraform.module_finder import ModuleFinder
-from taintwise.terraform.module_sources import is_local
-from taintwise.terraform.settings import Settings
+from taintwise.terraform.module_sources import Settings, is_local
 from taintwise.terraform.syntax import Block
 from taintwise.terraform.values import NotKnownError, Unknown, to_plain
 from taintwise.terraform.variables import optional_var_files, root_inputs

@@ -12,7 +12,7 @@ from taintwise.terraform.blocks import META_ARGUMENTS, Expansion, argument, argu
 from taintwise.terraform.conversion import converted
 from taintwise.terraform.data_sources import RENDERERS
 from taintwise.terraform.documents import USE_A_PLAN
-from taintwise.terraform.expressions import Run, Scope, evaluate, failure
+from taintwise.terraform.expressions import Scope, evaluate, failure
 from taintwise.terraform.module_finder import MAX_MODULE_DEPTH, ModuleFinder
 from taintwise.terraform.module_sources import RemoteModule
 from taintwise.terraform.modules import Module
@@ -32,15 +32,12 @@ class Instance:
     def __init__(self, module: Module, prefix: str, caller: Caller, finder: ModuleFinder, key: str = "") -> None:
         self.module = module
         self.prefix = prefix  # of the addresses in it
-        self.scope = Scope(caller.scope.run, self)
+        self._run = caller.scope.run
+        self.scope = Scope(self._run, self)
         self._caller = caller
         self._finder = finder
         self._key = key  # the prefix, as `terraform init` records it
         self._results: dict[object, object] = {}
-
-    @property
-    def _run(self) -> Run:
-        return self.scope.run
 
     def _with_callers(self) -> Iterator["Instance"]:
         instance: Instance | None = self

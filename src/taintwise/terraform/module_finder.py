@@ -11,9 +11,8 @@ from msgspec import Struct
 from taintwise.downloads.versions import is_ruled_out
 from taintwise.formats.files import is_file, is_folder, read_buffer, real_path
 from taintwise.model.errors import InputError
-from taintwise.terraform.module_sources import RemoteModule, is_local
+from taintwise.terraform.module_sources import RemoteModule, Settings, is_local
 from taintwise.terraform.modules import Module, is_within
-from taintwise.terraform.settings import Settings
 
 MAX_MODULE_DEPTH = 30
 _MANIFEST = Path(".terraform", "modules", "modules.json")

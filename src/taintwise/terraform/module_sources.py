@@ -1,8 +1,10 @@
 """What a `module` block's source names, and the modules that need not be downloaded to be understood."""
 
 import re
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 from taintwise.downloads.sources import split_source
@@ -90,6 +92,14 @@ class RemoteModule(NamedTuple):
         """Whether to download it. Cloud Posse's modules take their names and switches from the label module."""
         is_read = not (is_local(self.source) or self.is_understood or self.is_irrelevant)
         return is_read or self.name == "cloudposse/label/null"
+
+
+class Settings(NamedTuple):
+    """Where a root module may look for files and for other modules."""
+
+    scanned: tuple[Path, ...] = ()  # the folders that the user named. `file()` reads there, and in each module's own
+    is_excluded: Callable[[Path], bool] = lambda _: False  # such a file is not opened
+    find_module: Callable[[RemoteModule], Path | None] = lambda _: None  # the top folder of its `package`
 
 
 def is_local(source: str) -> bool:

@@ -9,9 +9,9 @@ from taintwise.formats.files import is_file, is_folder, real_path
 from taintwise.model.errors import InputError
 from taintwise.model.origins import Location
 from taintwise.model.unread import Unread, UnreadKind
+from taintwise.terraform.module_sources import Settings
 from taintwise.terraform.modules import Module, is_within, read_variables
 from taintwise.terraform.parser import Parser
-from taintwise.terraform.settings import Settings
 from taintwise.terraform.syntax import Block, Expression
 from taintwise.terraform.values import Unknown
 

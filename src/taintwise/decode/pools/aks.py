@@ -2,15 +2,10 @@
 
 from taintwise.catalog.taints import CRITICAL_ADDONS_KEY
 from taintwise.decode.pools.builder import PoolBuilder
-from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field
 from taintwise.model.taints import NO_SCHEDULE, Taint
 
 _SPOT_KEY = "kubernetes.azure.com/scalesetpriority"
-
-
-def add_provisioning(found: ClusterDefinition, mode: Field) -> None:
-    found.add_provisioning(mode, mode.text() == "Auto", "AKS")
 
 
 def refuse_system_taints(builder: PoolBuilder, mode: str) -> None:

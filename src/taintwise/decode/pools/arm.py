@@ -63,7 +63,7 @@ def _cluster(resource: Field) -> ClusterDefinition:
     if cause := profiles.doubt or (settings["copy"] and "they are made in a loop; check the output of az aks show"):
         found.pools.append(unknown_pool("agentPoolProfiles", profiles, str(cause)))
     found.pools += [_pool(each["name"].text(), each) for each in profiles.items()]
-    aks.add_provisioning(found, settings["nodeProvisioningProfile", "mode"])
+    found.add_provisioning(settings["nodeProvisioningProfile", "mode"], "AKS")
     return found
 
 

@@ -7,15 +7,16 @@ from msgspec.structs import replace
 
 from taintwise.decode.pools.addons import addon_workloads
 from taintwise.decode.pools.builder import PoolBuilder
-from taintwise.decode.pools.definitions import ClusterDefinition, nearest_among, unread_pool
+from taintwise.decode.pools.definitions import ClusterDefinition, nearest_among
 from taintwise.model.cluster import Cluster
 from taintwise.model.findings import UNKNOWN_VALUE, Assumption
 from taintwise.model.origins import Location, OriginKind
 from taintwise.model.policy import Policy
 from taintwise.model.pools import Autoscaler, Pool
 from taintwise.model.text import listing, sentence
-from taintwise.model.unread import Unread
+from taintwise.model.unread import Unread, UnreadKind
 from taintwise.model.workloads import ObjectRef, Workload
+from taintwise.terraform.documents import TERRAFORM_GROUP, USE_A_PLAN
 
 _IF_NONE = "If there are none, set cluster.complete in the policy."
 
@@ -130,11 +131,23 @@ def _completed(
 
 
 def _unread_pools(builders: Iterable[PoolBuilder]) -> Iterator[Unread]:
-    """Terraform's reader lists its own, with the steps that are particular to it."""
-    for builder in builders:
-        origin = builder.field.document.origin
-        if builder.taints.doubt and builder.max_size != 0 and origin.kind is not OriginKind.TERRAFORM:
-            yield unread_pool(builder, "Add its nodes with --cluster, or a copy that spells its taints out.")
+    for builder in (each for each in builders if each.taints.doubt and each.max_size != 0):
+        document = builder.field.document
+        if document.group == TERRAFORM_GROUP:
+            hint = f"Pass --var-file, add the nodes with --cluster, or {USE_A_PLAN}."
+        elif document.origin.kind is OriginKind.TERRAFORM:  # a manifest that it installs, which is read as a release
+            continue
+        else:
+            hint = "Add its nodes with --cluster, or a copy that spells its taints out."
+        yield Unread(
+            kind=UnreadKind.POOL,
+            location=builder.field.location,
+            object=str(builder.ref),
+            cause="the pool's taints are not all known",
+            detail=builder.taints.doubt,
+            hint=hint,
+            may_define_nodes=True,
+        )
 
 
 def _gaps(definitions: Sequence[ClusterDefinition], pools: Sequence[Pool]) -> Iterator[str]:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from taintwise.decode.pools.builder import PoolBuilder, on_demand
 from taintwise.decode.pools.fields import Field
 from taintwise.decode.pools.nearest import PathIndex
 from taintwise.model.findings import Assumption
-from taintwise.model.unread import Unread, UnreadKind
+from taintwise.model.unread import Unread
 
 
 @dataclass(eq=False)
@@ -38,24 +39,12 @@ class ClusterDefinition:
         self.assumptions += part.assumptions
         self.unread += part.unread
 
-    def add_provisioning(self, setting: Field, is_on: bool | None, provider: str) -> None:
+    def add_provisioning(self, setting: Field, provider: Literal["AKS", "GKE"]) -> None:
         """Node auto-provisioning, by which the provider adds pools of its own."""
-        if is_on:
+        if setting.text() == "Auto" if provider == "AKS" else setting.flag():
             self.pools.append(on_demand("auto-provisioned", setting, provider))
         elif setting.doubt:
             self.gaps.append(f"whether {self.name} provisions nodes by itself is not known: {setting.doubt}")
-
-
-def unread_pool(builder: PoolBuilder, hint: str) -> Unread:
-    return Unread(
-        kind=UnreadKind.POOL,
-        location=builder.field.location,
-        object=str(builder.ref),
-        cause="the pool's taints are not all known",
-        detail=builder.taints.doubt,
-        hint=hint,
-        may_define_nodes=True,
-    )
 
 
 def nearest_among(candidates: Iterable[ClusterDefinition]) -> Callable[[str], list[ClusterDefinition]]:

@@ -20,7 +20,7 @@ def cluster(call: Field) -> ClusterDefinition:
         is_exact = settings["create_before_destroy"].flag(default=True) is False
         builder = PoolBuilder(name or handle, settings, "azurerm_kubernetes_cluster_node_pool")
         found.pools.append(azure.read_pool(builder, name if is_exact else ""))
-    aks.add_provisioning(found, call["node_provisioning_profile"]["mode"])
+    found.add_provisioning(call["node_provisioning_profile"]["mode"], "AKS")
     return found
 
 

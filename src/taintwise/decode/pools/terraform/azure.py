@@ -18,7 +18,7 @@ def cluster(block: Field) -> ClusterDefinition:
         hint = "Set only_critical_addons_enabled, or put the taints on a User pool."
         builder.taints.refuse(default["node_taints"].place, "the default pool takes no node_taints", hint)
     found = ClusterDefinition(block, block["name"].text() or label_of(block), "aks", is_whole=True, pools=[builder])
-    aks.add_provisioning(found, block.block("node_provisioning_profile")["mode"])
+    found.add_provisioning(block.block("node_provisioning_profile")["mode"], "AKS")
     return found
 
 

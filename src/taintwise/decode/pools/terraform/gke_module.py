@@ -25,7 +25,7 @@ def cluster(call: Field, folder: str) -> ClusterDefinition:
         if section.doubt:
             found.pools.append(unknown_pool(f"{label_of(call)}.{section.path[-1]}", section, section.doubt))
         found.pools += [_pool(call, each, each["name"].text(), folder) for each in section.items()]
-    google.add_provisioning(found, call["cluster_autoscaling"]["enabled"])
+    found.add_provisioning(call["cluster_autoscaling"]["enabled"], "GKE")
     google.set_load_balancing(found, call["http_load_balancing"].flag(default=True))
     return found
 

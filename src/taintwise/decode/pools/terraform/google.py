@@ -38,14 +38,10 @@ def cluster(block: Field) -> ClusterDefinition:
         found.pools.append(on_demand("autopilot", autopilot, "Autopilot"))
         return found
     found.pools += _own_pools(block)
-    add_provisioning(found, autopilot if autopilot.doubt else block.block("cluster_autoscaling")["enabled"])
+    found.add_provisioning(autopilot if autopilot.doubt else block.block("cluster_autoscaling")["enabled"], "GKE")
     is_disabled = block.block("addons_config").block("http_load_balancing")["disabled"].flag()
     set_load_balancing(found, None if is_disabled is None else not is_disabled)
     return found
-
-
-def add_provisioning(found: ClusterDefinition, enabled: Field) -> None:
-    found.add_provisioning(enabled, enabled.flag(), "GKE")
 
 
 def set_load_balancing(found: ClusterDefinition, is_enabled: bool | None) -> None:

@@ -8,7 +8,7 @@ from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field
 from taintwise.decode.pools.terraform import aws, azure, digitalocean, google, remote_modules
 from taintwise.decode.pools.terraform.references import BlockIndex
-from taintwise.decode.pools.terraform.unread import unread_among, unread_pools
+from taintwise.decode.pools.terraform.unread import unread_among
 from taintwise.formats.files import is_folder
 from taintwise.model.errors import InputError
 from taintwise.model.findings import UNKNOWN_VALUE, Assumption
@@ -46,7 +46,6 @@ def _of_root(blocks: list[Field]) -> list[ClusterDefinition]:
             google.finish(found)
         for builder in found.pools if has_loose_tags else ():
             builder.node_template = None
-        found.unread += unread_pools(found.pools)
     return definitions
 
 

@@ -3,12 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from taintwise.decode.pools.builder import PoolBuilder
-from taintwise.decode.pools.definitions import unread_pool
 from taintwise.decode.pools.fields import Field
 from taintwise.decode.pools.terraform.references import address_of
 from taintwise.model.unread import Unread, UnreadKind
-from taintwise.terraform.documents import ASSUMPTION, KUBERNETES_TYPES, MODULE, READ_TYPES, UNREAD, USE_A_PLAN
+from taintwise.terraform.documents import ASSUMPTION, KUBERNETES_TYPES, MODULE, READ_TYPES, UNREAD
 
 _AKS_TYPE = re.compile(r"Microsoft\.ContainerService/managedClusters(/agentPools)?@", re.IGNORECASE)
 _KEYS = re.compile(r"\[[^]]*\]")
@@ -26,11 +24,6 @@ def unread_block(block: Field, kind: UnreadKind, cause: str, hint: str, detail: 
         detail=detail,
         may_define_nodes=may_define_nodes,
     )
-
-
-def unread_pools(builders: list[PoolBuilder]) -> Iterator[Unread]:
-    hint = f"Pass --var-file, add the nodes with --cluster, or {USE_A_PLAN}."
-    return (unread_pool(builder, hint) for builder in builders if builder.taints.doubt and builder.max_size != 0)
 
 
 def unread_among(blocks: list[Field]) -> Iterator[Unread]:
