@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -91,3 +92,10 @@ def test_checking_a_file_loads_no_heavy_library(repository):
 def test_bad_usage_is_exit_2(arguments):
     done = taintwise(*arguments)
     assert (done.code, done.out) == (2, "")
+
+
+@pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="it needs a device that is always full")
+def test_a_full_disk_is_one_line():
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([*TAINTWISE, "rules"], stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert (done.returncode, done.stderr) == (2, "taintwise: cannot write the report: no space left on device\n")

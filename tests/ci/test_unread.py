@@ -6,6 +6,7 @@ import pytest
 
 from commands import taintwise
 from controlplane import manifests as m
+from taintwise import diff, explain, load, matrix
 
 TEMPLATE = "{% if on %}\napiVersion: apps/v1\nkind: Deployment\n{% endif %}\n"
 
@@ -55,3 +56,23 @@ def test_long_lists_are_grouped_unless_all_is_asked_for(folder):
 
 def test_an_object_that_is_not_found_may_be_one_that_was_not_judged(folder):
     assert "1 thing not judged" in taintwise("explain", "deploy/worker", "-f", ".", cwd=folder).err
+
+
+@pytest.mark.parametrize("command", ["check . -n other", "simulate drain -f . --exclude all.json"])
+def test_nothing_to_do_may_be_because_something_was_not_judged(folder, command):
+    (folder / "namespace.json").write_text(json.dumps(m.manifest("v1", "Namespace", "shop")))
+    done = taintwise(*command.split(), cwd=folder)
+    assert (done.code, "1 thing not judged" in done.err) == (2, True)
+
+
+def test_where_a_placeholder_decides_the_placement_it_is_unknown(tmp_path):
+    def version(name, value):
+        web = m.deployment("web", tolerations=[m.toleration("team", value)])
+        (tmp_path / name).write_text(json.dumps([m.node("n", taints=[m.taint("team", "shop")]), web]))
+        return load(tmp_path / name)
+
+    old, new = version("old.json", "shop"), version("new.json", "${TEAM}")
+    assert explain(new, "deploy/web").schedulable is None
+    assert [cell.answer for cell in matrix(new).tables[0].rows[0].cells] == ["unknown"]
+    changes = [(each.after, each.regression) for change in diff(old, new).changed for each in change.differences]
+    assert changes == [("unknown", False)]

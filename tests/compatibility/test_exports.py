@@ -43,3 +43,9 @@ def test_a_misspelt_keyword_or_value_raises():
         taintwise.simulate(inventory, "fail", "worker-1", poool="gpu")
     with pytest.raises(taintwise.InputError, match="cpu is not a resource: use memory, disk or pid"):
         taintwise.simulate(inventory, "pressure", "worker-1", resource="cpu")
+
+
+def test_one_string_in_place_of_a_list_is_not_taken_for_its_letters():
+    folder = ROOT / "examples" / "tolerates-everything"
+    assert taintwise.check(taintwise.load(folder, exclude="*.json")).findings
+    assert taintwise.snapshot(str(folder / "gateway.yaml")).items

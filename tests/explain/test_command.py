@@ -122,4 +122,4 @@ def test_a_large_cluster_fits_on_a_screen(tmp_path):
 def test_the_input_cannot_command_the_terminal(tmp_path):
     node = m.node("a\x1b[2J", taints=[m.taint("k\x1b[2J")])
     for target in ("deploy/web", "node/a\x1b[2J"):
-        assert "\x1b" not in explain_text(ask(tmp_path, target, node, m.deployment("web")))
+        assert "\x1b" not in explain_text(ask(tmp_path, target, node, m.deployment("web")), Style())

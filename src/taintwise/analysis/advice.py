@@ -1,17 +1,25 @@
-"""Advice that depends on what kind of cluster it is. `check` and `explain` give the same."""
+"""Advice that depends on the rest of the cluster. `check` and `explain` give the same."""
 
 import shlex
 from collections.abc import Sequence
 
 from taintwise.catalog.providers import COMPUTE_TYPE_LABEL, FARGATE, pool_from_labels
 from taintwise.catalog.taints import CONTROL_PLANE_KEYS
-from taintwise.model.taints import Taint
+from taintwise.model.shapes import PodTemplate
+from taintwise.model.taints import Taint, Tolerations
 from taintwise.model.text import listing
 from taintwise.scheduling.lifecycle import OUT_OF_SERVICE_KEY
+from taintwise.scheduling.near_misses import NearMiss, near_miss
 from taintwise.state.cluster import ClusterState
 
 KEEP_OFF_FARGATE = f"keep it off Fargate with the required node affinity {COMPUTE_TYPE_LABEL} NotIn [{FARGATE}]"
 SELECT_FOR_FARGATE = "add a Fargate profile that selects it and recreate its pods"
+
+
+def mistaken_entry(state: ClusterState, admitted: PodTemplate, written: Tolerations, taint: Taint) -> NearMiss | None:
+    """The toleration that was probably meant for this taint. One that serves on other selected nodes is no mistake."""
+    in_use = dict.fromkeys(each for group, _ in state.selected_groups(admitted) for each in group.lasting)
+    return near_miss(written, taint, tuple(in_use))
 
 
 def untaint_command(node: str, taints: Sequence[Taint]) -> str:

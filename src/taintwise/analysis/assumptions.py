@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from taintwise.analysis.explain.taint_descriptions import describe_taint
+from taintwise.analysis.taint_descriptions import describe_taint
 from taintwise.analysis.unseen_pools import may_have_pool_at_zero
 from taintwise.catalog.taints import TaintClass
 from taintwise.model.findings import NOT_MODELLED, UNKNOWN_VALUE, Assumption

@@ -47,16 +47,16 @@ class ColdStart:
             for workload in state.cluster.workloads
             if workload.makes_pods and workload.replicas and (keys := removed_keys(state, workload))
         }
-        self._homes = {workload: self._homes_of(workload) for workload in self._removes}
+        self._groups = {workload: self._groups_of(workload) for workload in self._removes}
         self.stuck = {group: [*BOOTING, *group.startup] for group in (*state.node_groups, _ANY_NODE)}
-        while lifted := [(group, taint) for group, taint in self._standing() if not self._holders(group, taint)]:
+        while lifted := [(group, taint) for group, taint in self._remaining() if not self._delays(group, taint)]:
             for group, taint in lifted:
                 self.stuck[group].remove(taint)
 
-    def _standing(self) -> list[tuple[NodeGroup, Taint]]:
+    def _remaining(self) -> list[tuple[NodeGroup, Taint]]:
         return [(group, taint) for group, taints in self.stuck.items() for taint in taints]
 
-    def _homes_of(self, workload: Workload) -> list[NodeGroup]:
+    def _groups_of(self, workload: Workload) -> list[NodeGroup]:
         template = self._state.admitted(workload)
         groups = [group for group, _ in self._state.selected_groups(template, surely=workload.is_agent)]
         if workload.is_agent:
@@ -64,20 +64,20 @@ class ColdStart:
         return [group for group in groups if not untolerated(template.shape.tolerations, group.lasting)] or [_ANY_NODE]
 
     def _waits_at(self, workload: Workload, group: NodeGroup) -> list[Wait]:
-        shape, standing = self._state.admitted(workload).shape, self.stuck[group]
-        waits = [Wait(workload, group, taint) for taint in untolerated(shape.tolerations, (*group.lasting, *standing))]
-        if NOT_READY in standing and not shape.host_network and NOT_READY.key not in self._removes[workload]:
+        shape, remaining = self._state.admitted(workload).shape, self.stuck[group]
+        waits = [Wait(workload, group, taint) for taint in untolerated(shape.tolerations, (*group.lasting, *remaining))]
+        if NOT_READY in remaining and not shape.host_network and NOT_READY.key not in self._removes[workload]:
             waits.append(Wait(workload, group, NOT_READY, for_network=True))
         return waits
 
-    def _holders(self, group: NodeGroup, taint: Taint) -> list[Wait]:
+    def _delays(self, group: NodeGroup, taint: Taint) -> list[Wait]:
         """Why this taint is not lifted here. An agent must run on this node group, and any other remover anywhere."""
         waits: list[Wait] = []
         for workload, keys in self._removes.items():
             if taint.key in keys:
-                homes = [home for home in self._homes[workload] if home is group or not workload.is_agent]
-                by_home = [self._waits_at(workload, home) for home in homes]
-                waits += [wait for each in by_home for wait in each] if all(by_home) else []
+                groups = [each for each in self._groups[workload] if each is group or not workload.is_agent]
+                by_group = [self._waits_at(workload, each) for each in groups]
+                waits += [wait for each in by_group for wait in each] if all(by_group) else []
         return waits
 
     def deadlocks(self) -> Iterator[list[Wait]]:
@@ -86,8 +86,8 @@ class ColdStart:
         A remover that a lasting taint keeps away is a cycle of one.
         """
         seen = set()
-        for group, taint in self._standing():
-            for wait in self._holders(group, taint):
+        for group, taint in self._remaining():
+            for wait in self._delays(group, taint):
                 if wait in seen or wait.for_network:
                     continue
                 seen.add(wait)
@@ -98,7 +98,7 @@ class ColdStart:
     def _cycle_from(self, start: Wait) -> list[Wait] | None:
         paths, seen = [[start]], {start}
         for path in paths:
-            following = self._holders(path[-1].group, path[-1].taint)
+            following = self._delays(path[-1].group, path[-1].taint)
             if any(wait.workload is start.workload for wait in following):
                 return path
             paths += [[*path, wait] for wait in following if wait not in seen]

@@ -117,7 +117,7 @@ def _finding(state: ClusterState, rule: Rule, subject: Workload | ObjectRef, dia
     pods = {pod for diagnostic in diagnostics for pod in diagnostic.pods or ()}
     if workload and any(diagnostic.pods is None for diagnostic in diagnostics):
         pods |= {pod.key for pod in workload.pods if pod.phase or pod.owner}
-    # More pools can only hide that a workload fits nowhere. Any other fault on a node may be another cluster's node's.
+    # If the input mixes clusters, the node at fault may be in another one. What fits no node at all is still certain.
     is_from_mixing = state.cluster.is_mixed and rule.name != "unschedulable" and bool(worst.nodes or worst.pools)
     is_overridable = workload is not None and rule.needs_nodes and workload.origin.may_be_overridden
     is_doubtful = workload is not None and (workload.is_unverified or is_from_mixing or is_overridable)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from msgspec import Struct
 
@@ -56,6 +57,9 @@ class Matrix(Struct, frozen=True):
     unread: tuple[Unread, ...] = ()
 
 
+_UNKNOWN_PLACEMENT = Cell(answer=Answer.UNKNOWN, reasons=("the input does not show all that decides where it runs",))
+
+
 def tabulate(inventory: Inventory, scope: Scope = EVERYWHERE) -> Matrix:
     tables, assumptions = [], []
     has_only_pools = not any(cluster.workloads or cluster.nodes for cluster in inventory.clusters)
@@ -74,18 +78,25 @@ def _is_placed(workload: Workload) -> bool:
 
 def _table(state: ClusterState, workloads: Sequence[Workload]) -> Table:
     pools = _groups_by_column(state)
-    known: dict[tuple[PodTemplate, bool, str], tuple[Cell, ...]] = {}
+
+    @cache
+    def cells_of(template: PodTemplate, is_agent: bool) -> tuple[Cell, ...]:
+        filter_result = state.empty.assess(template)
+        return tuple(_cell(state, filter_result, groups, is_agent) for groups in pools.values())
+
     rows = []
     for workload in workloads:
         admitted = state.admission_chain.admit(workload)
-        key = (admitted.template, workload.is_agent, admitted.refusal or "")
-        if key not in known:
-            filter_result = state.empty.assess(admitted.template)
-            refused = Cell(answer=Answer.NO, reasons=(f"the API server refuses its pods: {admitted.refusal}",))
-            cells = (_cell(state, filter_result, groups, workload.is_agent) for groups in pools.values())
-            known[key] = (refused,) * len(pools) if admitted.refusal else tuple(cells)
+        if workload.has_unknown_placement:
+            cells = (_UNKNOWN_PLACEMENT,) * len(pools)
+        elif admitted.refusal:
+            cells = (Cell(answer=Answer.NO, reasons=(f"the API server refuses its pods: {admitted.refusal}",)),) * len(
+                pools
+            )
+        else:
+            cells = cells_of(admitted.template, workload.is_agent)
         location = Location(workload.origin.file, workload.origin.line)
-        rows.append(Row(workload.ref, workload.component, location, workload.managed_by, known[key]))
+        rows.append(Row(workload.ref, workload.component, location, workload.managed_by, cells))
     columns = (
         Column(name, _distinct(taint for group in groups for taint in group.lasting), _members(groups).bit_count())
         for name, groups in pools.items()

@@ -10,6 +10,10 @@ class Scope(Struct, frozen=True):
     namespace: str | None = None
     selector: Selector | None = None
 
+    @classmethod
+    def parse(cls, namespace: str | None, selector: str | None) -> "Scope":
+        return cls(namespace, Selector.parse(selector) if selector else None)
+
     def includes(self, workload: Workload) -> bool:
         if self.namespace is not None and workload.ref.namespace != self.namespace:
             return False

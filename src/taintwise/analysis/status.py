@@ -10,7 +10,7 @@ from taintwise.model.nodes import Node
 from taintwise.model.policy import Policy
 from taintwise.model.unread import Unread
 from taintwise.reconcile.drain_record import drain_record_of, has_drain_cordon
-from taintwise.reconcile.node_record import GateRecord, ProblemRecord, gate_rule, problem_rule, record_of
+from taintwise.reconcile.node_record import gate_rule, problem_rule, record_of
 from taintwise.reconcile.overrides import OVERRIDE_RULE, Override, override_of
 from taintwise.results.reasons import Because, Reason
 from taintwise.results.status import Report, RuleReport, Wait
@@ -82,14 +82,7 @@ def _recorded(node: Node) -> Iterator[tuple[str, tuple[str, float | None]]]:
     record = record_of(node)
     for name, gate in record.gates.items():
         if gate.taints:
-            yield gate_rule(name), (_gate_state(gate), gate.shut_since)
+            yield gate_rule(name), ("evicting" if gate.evicts else "shut", gate.shut_since)
     for name, problem in record.problems.items():
-        yield problem_rule(name), (_problem_state(problem), problem.since)
-
-
-def _gate_state(gate: GateRecord) -> str:
-    return "evicting" if gate.evicts else "shut"
-
-
-def _problem_state(problem: ProblemRecord) -> str:
-    return "quarantined" if problem.quarantined else problem.drain or "tainted"
+        state = "quarantined" if problem.quarantined else problem.drain or "tainted"
+        yield problem_rule(name), (state, problem.since)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from shlex import quote
 
 from msgspec import Struct
 
@@ -19,7 +20,7 @@ from taintwise.state.cluster import ClusterState
 _DNS_NAMES = ("kube-dns", "coredns")
 
 
-class Holdup(Struct, frozen=True):
+class Obstacle(Struct, frozen=True):
     cause: str  # a sentence
     remedy: str
     is_certain: bool = False  # waiting will not end it
@@ -48,7 +49,7 @@ class TaintRemovers:
             pods = tuple(pod for owner, pod in self._state.pods_by_node.get(node.name, ()) if owner is workload)
         return [pod for pod in pods if pod.phase and not pod.is_finished]
 
-    def holdups(self, taint: Taint, node: Node) -> list[Holdup]:
+    def obstacles(self, taint: Taint, node: Node) -> list[Obstacle]:
         """The certain ones first."""
         if not (removers := self.of(taint)):
             return list(self._absent(taint))
@@ -56,14 +57,14 @@ class TaintRemovers:
         agents = list(filter(_serves_own_node, removers))
         agents = [each for each in agents if self._selected(each) & self._state.index.named(node.name)] or agents[:1]
         others = (each for each in removers if not _serves_own_node(each))
-        found = [holdup for workload in (*agents, *others) for holdup in self._holdups_of(workload, taint, node)]
+        found = [obstacle for workload in (*agents, *others) for obstacle in self._obstacles_of(workload, taint, node)]
         return sorted(found, key=lambda each: not each.is_certain)
 
-    def _absent(self, taint: Taint) -> Iterator[Holdup]:
+    def _absent(self, taint: Taint) -> Iterator[Obstacle]:
         agents = [each.names[0] for each in components() if each.daemon and taint.key in each.removes]
         if agents and self._shows_agents:
             remedy = f"Install {agents[0]}, or if it is gone for good, take the taint out of the pool's configuration."
-            yield Holdup(f"No {agents[0]} DaemonSet is in the input.", remedy, is_certain=True)
+            yield Obstacle(f"No {agents[0]} DaemonSet is in the input.", remedy, is_certain=True)
 
     @cached_property
     def _shows_agents(self) -> bool:
@@ -73,31 +74,31 @@ class TaintRemovers:
         system = (each.ref for each in cluster.workloads if each.ref.namespace == "kube-system")
         return not is_partial and any(ref.kind == "DaemonSet" for ref in system)
 
-    def _holdups_of(self, workload: Workload, taint: Taint, node: Node) -> Iterator[Holdup]:
+    def _obstacles_of(self, workload: Workload, taint: Taint, node: Node) -> Iterator[Obstacle]:
         title, pods = workload.ref.title, self.pods_for(workload, node)
         if not workload.replicas:
-            yield Holdup(f"{title} is scaled to zero.", "Scale it up.", is_certain=True)
-        elif not any(pod.node for pod in pods) and (barred := self._barred(workload, taint, node)):
-            yield barred
+            yield Obstacle(f"{title} is scaled to zero.", "Scale it up.", is_certain=True)
+        elif not any(pod.node for pod in pods) and (obstacle := self._scheduling_obstacle(workload, taint, node)):
+            yield obstacle
         elif not any(pod.ready for pod in pods):
             if dns := self._waiting_dns(workload, taint):
                 cause = f"{title} looks up names in the cluster's DNS, and {dns.ref.title} waits for this same taint."
                 remedy = f"Give {title} dnsPolicy: Default, or let {dns.ref.name} tolerate the taint."
-                yield Holdup(cause, remedy, is_certain=bool(pods))
+                yield Obstacle(cause, remedy, is_certain=bool(pods))
             elif pods:
-                remedy = f"Find out why: kubectl describe pod {pods[0].name} -n {workload.ref.namespace}"
-                yield Holdup(f"{title} is there, but its pod {pods[0].name} is not ready.", remedy)
+                remedy = f"Find out why: kubectl describe pod {quote(pods[0].name)} -n {quote(workload.ref.namespace)}"
+                yield Obstacle(f"{title} is there, but its pod {pods[0].name} is not ready.", remedy)
 
-    def _barred(self, workload: Workload, taint: Taint, node: Node) -> Holdup | None:
+    def _scheduling_obstacle(self, workload: Workload, taint: Taint, node: Node) -> Obstacle | None:
         title, nodes = workload.ref.title, self._selected(workload)
         if _serves_own_node(workload):
             nodes &= self._state.index.named(node.name)
         if not nodes:
             cause = f"{title} selects {'other nodes' if _serves_own_node(workload) else 'no node'}."
-            return Holdup(cause, "Widen its node selection.", is_certain=True)
+            return Obstacle(cause, "Widen its node selection.", is_certain=True)
         if taints := self._keeping_off(workload, taint, nodes):
             remedy = f"Add {listing(map(Toleration.of, taints))} to {title}."
-            return Holdup(f"{title} cannot run: it does not tolerate {listing(taints)}.", remedy, is_certain=True)
+            return Obstacle(f"{title} cannot run: it does not tolerate {listing(taints)}.", remedy, is_certain=True)
         return None
 
     def _selected(self, workload: Workload) -> NodeSet:

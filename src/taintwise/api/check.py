@@ -5,8 +5,8 @@ from taintwise.analysis.scope import Scope
 from taintwise.model.cluster import Inventory
 from taintwise.model.errors import InputError
 from taintwise.model.findings import CheckResult
-from taintwise.model.selectors import Selector
 from taintwise.model.text import plural
+from taintwise.model.unread import unread_aside
 
 
 class NothingToCheckError(InputError):
@@ -19,21 +19,16 @@ class NothingToCheckError(InputError):
         self.result = result
 
 
-def scope_of(namespace: str | None, selector: str | None) -> Scope:
-    return Scope(namespace, Selector.parse(selector) if selector else None)
-
-
 def check(inventory: Inventory, *, namespace: str | None = None, selector: str | None = None) -> CheckResult:
     """Run every rule. `namespace` and `selector` (kubectl's syntax) narrow the workloads that are judged.
 
     Raises InputError if there is nothing to check, since a pass would then mean nothing.
     """
-    result = check_inventory(inventory, scope_of(namespace, selector))
+    result = check_inventory(inventory, Scope.parse(namespace, selector))
     is_narrowed = bool(namespace or selector)
-    if result.findings or result.workloads or (not is_narrowed and (result.nodes or result.pools)):
-        return result
-    if inventory.errors:
+    if result.findings or result.workloads or inventory.errors or (not is_narrowed and (result.nodes or result.pools)):
         return result
     if is_narrowed:
-        raise InputError("nothing to check: no workload is in that namespace and matches that selector")
+        cause = "no workload is in that namespace and matches that selector"
+        raise InputError(f"nothing to check: {cause}{unread_aside(result.unread)}")
     raise NothingToCheckError(result)

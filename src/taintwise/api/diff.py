@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from taintwise.analysis.diff.compare import compare
-from taintwise.api.check import scope_of
+from taintwise.analysis.scope import Scope
 from taintwise.api.load import load
 from taintwise.decode.policy.merge import DEFAULT_POLICY_FILE
 from taintwise.formats.files import STDIN, is_file
@@ -25,9 +25,9 @@ def diff(old: Inventory, new: Inventory, *, namespace: str | None = None, select
 
     Raises InputError if a file was broken, or there is no workload, since "no regression" would then mean nothing.
     """
-    for error in (*old.errors, *new.errors):
-        raise error
-    result = compare(old, new, scope_of(namespace, selector))
+    if errors := (*old.errors, *new.errors):
+        raise errors[0]
+    result = compare(old, new, Scope.parse(namespace, selector))
     if not (result.workloads or result.pools):
         raise InputError(
             "nothing to compare: neither side has a workload; add the shared ones with -f" + unread_aside(result.unread)

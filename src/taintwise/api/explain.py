@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from taintwise.analysis.explain import pods
 from taintwise.analysis.explain.lookup import find
 from taintwise.analysis.explain.nodes import explain_node
-from taintwise.api.check import scope_of
+from taintwise.analysis.scope import Scope
 from taintwise.model.cluster import Inventory
 from taintwise.model.errors import InputError
 from taintwise.model.nodes import Node
@@ -22,7 +22,7 @@ def explain(
     found = find(cluster, target, namespace)
     state = ClusterState(cluster)
     if isinstance(found, Node):
-        return replace(explain_node(state, found, scope_of(namespace, None)), unread=cluster.unread)
+        return replace(explain_node(state, found, Scope(namespace)), unread=cluster.unread)
     return replace(pods.explain_subjects(state, found), unread=cluster.unread)
 
 
@@ -33,4 +33,4 @@ def explain_pending(
     cluster = inventory.single(cluster_name)
     if not (cluster.workloads or cluster.nodes):
         raise InputError("nothing to explain: the input has no pods, workloads or nodes" + unread_aside(cluster.unread))
-    return replace(pods.explain_pending(ClusterState(cluster), scope_of(namespace, selector)), unread=cluster.unread)
+    return replace(pods.explain_pending(ClusterState(cluster), Scope.parse(namespace, selector)), unread=cluster.unread)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from taintwise.api.check import scope_of
+from taintwise.analysis.scope import Scope
 from taintwise.api.load import PathName
 from taintwise.autofix.engine import fix_inventory
 from taintwise.autofix.plan.draft import FixOptions
@@ -27,4 +27,4 @@ def fix(
     It never writes to a cluster. Raises InputError if a file was broken, since it may hold the nodes that a fix needs.
     """
     options = FixOptions(allow_pools=tuple(allow_pools), assume_no_other_taints=assume_no_other_taints)
-    return fix_inventory(inventory, scope_of(namespace, selector), options, write)
+    return fix_inventory(inventory, Scope.parse(namespace, selector), options, write)

@@ -43,7 +43,7 @@ def load(
     A broken file does not stop the others from being read: it is in the result's `errors`.
     """
     files, policies = path_names(*paths), PolicyFiles(path_names(policy))
-    arguments = RenderOptions(tuple(path_names(values)), tuple(set_values), tuple(path_names(var_files)))
+    arguments = render_options(values, set_values, var_files)
     templates = Templates()
     reader = SourceReader(templates, may_run_helmfile=run_helmfile)
     live = None
@@ -52,11 +52,18 @@ def load(
         policies.add_deployed(deployed)
     elif installation is not None:
         raise InputError("--installation is about a live cluster: add --cluster")
-    return build_inventory(files, live, policies, exclude, arguments, reader)
+    return build_inventory(files, live, policies, path_names(exclude), arguments, reader)
 
 
 def path_names(*groups: PathName | Iterable[PathName]) -> list[str]:
+    """A string stands for itself, and not for its letters."""
     return [fspath(path) for group in groups for path in ([group] if isinstance(group, str | PathLike) else group)]
+
+
+def render_options(
+    values: Sequence[PathName], set_values: Sequence[str], var_files: Sequence[PathName]
+) -> RenderOptions:
+    return RenderOptions(tuple(path_names(values)), tuple(path_names(set_values)), tuple(path_names(var_files)))
 
 
 def _read_cluster(

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from taintwise.analysis.matrix import Matrix, tabulate
-from taintwise.api.check import scope_of
+from taintwise.analysis.scope import Scope
 from taintwise.model.cluster import Inventory
 from taintwise.model.errors import InputError
 from taintwise.model.unread import unread_aside
@@ -20,7 +20,7 @@ def matrix(
         raise inventory.errors[0]
     if cluster_name:
         inventory = replace(inventory, clusters=(inventory.single(cluster_name),))
-    result = tabulate(inventory, scope_of(namespace, selector))
+    result = tabulate(inventory, Scope.parse(namespace, selector))
     if result.tables:
         return result
     if not any(cluster.nodes or any(pool.can_have_nodes for pool in cluster.pools) for cluster in inventory.clusters):

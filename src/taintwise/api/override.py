@@ -1,4 +1,4 @@
-"""`override`: stores a person's word on some nodes, or a pause on the installation. The controller acts on it."""
+"""`override`: stores an override on some nodes, or a pause on the installation. The controller acts on it."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -24,10 +24,10 @@ from taintwise.reconcile.node_record import record_of
 from taintwise.reconcile.overrides import OVERRIDE_ANNOTATION, Override, OverrideChange, override_of
 
 Verb = Literal["hold", "open", "retry", "pause", "clear"]
-DEFAULT_DURATION = Duration(3600)
+_DEFAULT_DURATION = Duration(3600)
 _LONGEST_REASON = 200
 _WHO_AM_I = Resource("authentication.k8s.io", "v1", "selfsubjectreviews", "SelfSubjectReview", namespaced=False)
-_TRIES, _BETWEEN_TRIES = 20, 0.25  # to see that a pause is obeyed
+_TRIES, _SECONDS_BETWEEN_TRIES = 20, 0.25  # to see that a pause is obeyed
 _NOT_ALIVE = "no controller is alive, so nothing acts on this until one is"
 
 
@@ -58,7 +58,7 @@ async def override(target: ClientConfig, request: Request) -> AsyncIterator[Over
         new = None
         if request.verb != "clear":
             by, now = await _user(client), round(client.server_time(), 3)
-            until = now + (request.duration or DEFAULT_DURATION)
+            until = now + (request.duration or _DEFAULT_DURATION)
             new = Override(verb=request.verb, at=now, until=until, reason=request.reason, by=by)
         for name in names:
             yield await _on_node(client, nodes[name], new, installations)
@@ -120,7 +120,8 @@ async def _on_cluster(
 
 async def _is_obeyed(client: Client, installation: str, pause: Override | None) -> bool:
     for _ in range(_TRIES):
-        await asyncio.sleep(_BETWEEN_TRIES)
-        if (await find_installations(client, installation)).found[0].report.paused_at == (pause and pause.at):
+        await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
+        found = (await find_installations(client, installation)).found
+        if any(each.report.paused_at == (pause and pause.at) for each in found):
             return True
     return False

@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from taintwise.api.diff import load_version
-from taintwise.api.load import PathName, path_names
+from taintwise.api.load import PathName, path_names, render_options
 from taintwise.decode.objects.templates import Templates
 from taintwise.downloads.fetch import fetch
 from taintwise.downloads.sources import Download
 from taintwise.downloads.store import Store
 from taintwise.formats.files import STDIN
 from taintwise.loader.inventory import PolicyFiles, build_inventory
-from taintwise.loader.reader import RenderOptions, SourceReader
+from taintwise.loader.reader import SourceReader
 from taintwise.model.cluster import Inventory
 from taintwise.model.errors import InputError, SourceError
 from taintwise.model.origins import Location
@@ -41,18 +41,18 @@ def pull(
     files, policies = path_names(*paths) or ["."], path_names(policy)
     if STDIN in files:
         raise InputError("pull reads its input more than once, so it cannot take standard input")
-    options = RenderOptions(tuple(path_names(values)), tuple(set_values), tuple(path_names(var_files)))
+    options = render_options(values, set_values, var_files)
     done: dict[tuple[str, ...], Pulled] = {}
 
     def load(store: Store, path: str | None, own_policy: list[str]) -> Inventory:
         names = [path] if path else files
         reader = SourceReader(Templates(), store, run_helmfile)
-        return build_inventory(names, None, PolicyFiles(policies or own_policy), exclude, options, reader)
+        return build_inventory(names, None, PolicyFiles(policies or own_policy), path_names(exclude), options, reader)
 
     while True:
         store = Store()
         inventory = load(store, None, [])
-        for revision in revisions:
+        for revision in path_names(revisions):
             load_version(revision, partial(load, store))
         new = {each.key: (each, at) for each, at in store.asked.items() if each.key not in done}
         pool = ThreadPoolExecutor(_AT_ONCE)

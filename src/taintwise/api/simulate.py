@@ -14,6 +14,7 @@ from taintwise.model.selectors import Selector
 from taintwise.model.taints import Taint, parse_taint, split_taint
 from taintwise.model.text import listing
 from taintwise.model.units import Duration, IntOrPercent
+from taintwise.model.unread import unread_aside
 from taintwise.results.events import DEFAULT_DOWN_FOR, Event, EventKind, NodeSelection
 from taintwise.results.simulation import Ranking, Simulation
 from taintwise.scheduling.validation import taint_problems
@@ -83,7 +84,7 @@ def event_of(
     max_unavailable: int | str | None,
     surge: int | str | None,
     down_for: str | None,
-    condition: str | None = None,
+    condition: str | None,
 ) -> Event:
     """It needs no cluster, so a mistake can be reported before one is read."""
     if name not in tuple(EventKind):
@@ -155,5 +156,6 @@ def selection_of(nodes: tuple[str, ...], selector: str | None, pool: str | None,
 def _state(inventory: Inventory, cluster_name: str) -> ClusterState:
     cluster = inventory.single(cluster_name)
     if not (cluster.workloads or cluster.nodes or cluster.pools):
-        raise InputError("nothing to simulate: the input has no workloads, nodes or pools")
+        cause = "the input has no workloads, nodes or pools"
+        raise InputError(f"nothing to simulate: {cause}{unread_aside(cluster.unread)}")
     return ClusterState(cluster)

@@ -6,13 +6,14 @@ from typing import Any
 
 from msgspec import Struct
 
+from taintwise.api.load import path_names
 from taintwise.decode.snapshots import assumption_item, scheduling_facts
 from taintwise.formats.documents import Document, dig
 from taintwise.formats.files import read_buffer
 from taintwise.formats.streams import documents_in
 from taintwise.loader.scan import kind_marked_by
 from taintwise.model.errors import InputError
-from taintwise.model.findings import Assumption
+from taintwise.model.findings import HIDDEN_KIND, Assumption
 from taintwise.model.origins import OriginKind
 
 
@@ -38,7 +39,7 @@ def snapshot(
         if facts and (namespace is None or dig(facts, "metadata", "namespace") in (None, namespace)):
             items.append(facts)
 
-    for path in paths:
+    for path in path_names(paths):
         if Path(path).is_dir() or kind_marked_by(Path(path).name) is not OriginKind.FILE:
             raise InputError("a snapshot is made from a cluster, or from dumps of one that you name", path)
         for document in documents_in(read_buffer(path), path):
@@ -52,6 +53,6 @@ def snapshot(
         raise InputError("nothing to keep: the input has no workloads or nodes")
     if namespace:
         message = f"The snapshot has only namespace {namespace}, so nodes seem to have more room than they do."
-        assumptions.append(Assumption("hidden-kind", message))
+        assumptions.append(Assumption(HIDDEN_KIND, message))
     items.sort(key=lambda item: (item["kind"], *(dig(item, "metadata", key) or "" for key in ("namespace", "name"))))
     return Snapshot([*items, *map(assumption_item, assumptions)], assumptions)

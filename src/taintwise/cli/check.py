@@ -66,7 +66,7 @@ def check(
         if output == "text":
             emit(check_text(result, style_for(output_file, inputs.verbose)), output_file)
         else:
-            scope = api.scope_of(inputs.namespace, selector)
+            scope = Scope.parse(inputs.namespace, selector)
             emit(_report(inventory, scope, result, output, threshold, inputs), output_file)
     if inventory.errors or is_empty:
         raise Exit(InputError.exit_code)

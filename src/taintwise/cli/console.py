@@ -25,14 +25,24 @@ def style_for(output_file: str | None = None, verbose: bool = False) -> Style:
 
 
 def emit(report: str, output_file: str | None = None) -> None:
-    if output_file is None:
-        sys.stdout.write(report)
-        sys.stdout.flush()
-        return
     try:
-        Path(output_file).write_text(report, encoding="utf-8", errors="backslashreplace")
+        if output_file is None:
+            print(report, end="", flush=True)
+        else:
+            Path(output_file).write_text(report, encoding="utf-8", errors="backslashreplace")
+    except BrokenPipeError:
+        raise
     except OSError as error:
-        raise InputError(f"cannot write {output_file}: {(error.strerror or str(error)).lower()}") from None
+        if output_file is None:
+            discard_output()
+        raise InputError(
+            f"cannot write {output_file or 'the report'}: {(error.strerror or str(error)).lower()}"
+        ) from None
+
+
+def discard_output() -> None:
+    """After a failed write, so that the flush at exit does not fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def complain(problem: TaintwiseError | str) -> None:

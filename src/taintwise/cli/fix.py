@@ -32,8 +32,6 @@ def fix(
         assume_no_other_taints=assume_no_other_taints,
         namespace=inputs.namespace,
         selector=selector,
-        values=inputs.values or (),
-        set_values=inputs.set_values or (),
     )
     # A printed command must reach the cluster that was read, and not the current one.
     given = {"kubeconfig": inputs.kubeconfig, "context": inputs.context}

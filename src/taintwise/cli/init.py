@@ -7,6 +7,8 @@ from typer import Argument, Option
 
 from taintwise.api.init import find_clusters
 from taintwise.cli.console import emit
+from taintwise.cli.options import Exclude
+from taintwise.decode.policy.merge import DEFAULT_POLICY_FILE
 from taintwise.model.errors import InputError
 from taintwise.model.text import listing, plural
 from taintwise.reports.policy_draft import policy_draft
@@ -15,11 +17,11 @@ from taintwise.reports.terminal import visible
 
 def init(
     path: Annotated[str, Argument(metavar="PATH", help="The repository's top folder.")] = ".",
-    exclude: Annotated[list[str] | None, Option(metavar="PATTERN", help="Leave out, as in .gitignore.")] = None,
+    exclude: Exclude = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the policy, and write nothing.")] = False,
 ) -> None:
     """Write a taintwise.yaml with the clusters that a folder seems to hold, for you to edit."""
-    file = str(Path(path, "taintwise.yaml"))
+    file = str(Path(path, DEFAULT_POLICY_FILE))
     if os.path.lexists(file) and not dry_run:
         raise InputError(f"{file} is already there; --dry-run prints a new one")
     found = find_clusters(path, exclude=exclude or ())

@@ -1,7 +1,6 @@
 """The entry point. A command is the function, or the group, of its name in the module of its name."""
 
 import gc
-import os
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -11,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from taintwise import __version__
-from taintwise.cli.console import complain
+from taintwise.cli.console import complain, discard_output
 from taintwise.model.errors import TaintwiseError
 
 _GROUPS = {
@@ -84,7 +83,7 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # else the flush at exit complains
+        discard_output()
         sys.exit(_PIPE_CLOSED)
     finally:
         gc.freeze()  # else the interpreter searches every object for cycles on its way out

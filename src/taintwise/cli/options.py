@@ -58,11 +58,10 @@ class Inputs:
     var_file: VarFiles = None
     verbose: Verbose = False
     fail_on_unread: Annotated[bool, Option("--fail-on-unread", help="Exit 1 if anything was not judged.")] = False
+    run_helmfile: RunHelmfile = False
 
     def exit(self, has_failed: bool, unread: Sequence[Unread]) -> Exit:
         return Exit(int(has_failed or (self.fail_on_unread and bool(unread))))
-
-    run_helmfile: RunHelmfile = False
 
     def load(self, *more_paths: str) -> Inventory:
         with listing_progress() as progress:

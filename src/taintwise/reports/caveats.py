@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from taintwise.model.findings import Assumption
+from taintwise.model.origins import Location
 from taintwise.model.text import listing, plural, sentence
 from taintwise.model.unread import Unread
 
@@ -24,11 +25,11 @@ class Qualified(Protocol):
     def assumptions(self) -> Sequence[Assumption]: ...
 
 
-def caveats(result: Qualified, verbose: bool = False) -> dict[str, list[str]]:
+def caveats(result: Qualified, verbose: bool) -> dict[str, list[str]]:
     """The lines under each title that has any."""
     sections = {
-        UNREAD_TITLE: unread_notes(result.unread, verbose),
-        ASSUMED_TITLE: assumption_notes(result.assumptions, verbose),
+        UNREAD_TITLE: _unread_notes(result.unread, verbose),
+        ASSUMED_TITLE: _assumption_notes(result.assumptions, verbose),
     }
     return {title: notes for title, notes in sections.items() if notes}
 
@@ -39,13 +40,12 @@ def with_unread(summary: str, unread: Sequence[Unread]) -> str:
     return f"{summary} {UNREAD_TITLE}: {listing(parts, most=len(parts))}." if parts else summary
 
 
-def place_of(unread: Unread) -> str:
-    location = unread.location
-    return location.file + f":{location.line}" * bool(location.file and location.line)
+def file_and_line(location: Location) -> str:
+    return f"{location.file}:{location.line}" if location.file and location.line else location.file
 
 
 def unread_note(unread: Unread) -> str:
-    place = place_of(unread)
+    place = file_and_line(unread.location)
     subject = f"{unread.object} ({place})" if unread.object and place else unread.object or place
     return f"{subject}: {unread.reason.rstrip('.')}. {unread.hint}".rstrip()
 
@@ -62,12 +62,12 @@ def group_note(alike: Sequence[Unread]) -> str:
     first = alike[0]
     if len(alike) == 1:
         return unread_note(first)
-    names = listing(dict.fromkeys(each.object or place_of(each) for each in alike), most=_MOST_NAMES)
+    names = listing(dict.fromkeys(each.object or file_and_line(each.location) for each in alike), most=_MOST_NAMES)
     hint = first.hint if all(each.hint == first.hint for each in alike) else f"For the first: {first.hint}"
     return f"{plural(len(alike), _noun(first))} ({names}): {first.cause}. {hint}"
 
 
-def unread_notes(unread: Sequence[Unread], verbose: bool = False) -> list[str]:
+def _unread_notes(unread: Sequence[Unread], verbose: bool) -> list[str]:
     groups = by_cause(unread)
     if verbose or len(unread) <= _MOST_NAMES:
         return [unread_note(each) for alike in groups for each in alike]
@@ -77,7 +77,7 @@ def unread_notes(unread: Sequence[Unread], verbose: bool = False) -> list[str]:
     return notes + [sentence(f"{_LIST_ALL} {len(unread):,}")] * (len(groups) < len(unread))
 
 
-def assumption_notes(assumptions: Sequence[Assumption], verbose: bool = False) -> list[str]:
+def _assumption_notes(assumptions: Sequence[Assumption], verbose: bool) -> list[str]:
     if verbose or len(assumptions) <= _MOST_LINES:
         return [each.message for each in assumptions]
     seen, ranks = Counter[str](), []

@@ -9,7 +9,7 @@ from taintwise.reports.terminal import visible
 _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
 
 
-def check_github(result: CheckResult, verbose: bool = False) -> str:
+def check_github(result: CheckResult, verbose: bool) -> str:
     lines = []
     for finding in result.findings:
         place = {"file": repository_path(finding.location.file), "line": str(finding.location.line or 1)}

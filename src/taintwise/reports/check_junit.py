@@ -4,13 +4,13 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from taintwise.model.findings import CheckResult, Finding, Severity
 from taintwise.model.unread import Unread
-from taintwise.reports.caveats import UNREAD_TITLE, place_of, unread_note
+from taintwise.reports.caveats import UNREAD_TITLE, file_and_line, unread_note
 from taintwise.reports.check_text import stale_notices, summary
 from taintwise.reports.ci_paths import has_file, repository_path
 from taintwise.reports.terminal import visible
 
 
-def check_junit(result: CheckResult, threshold: Severity | None, fail_on_unread: bool = False) -> str:
+def check_junit(result: CheckResult, threshold: Severity | None, fail_on_unread: bool) -> str:
     failing = [threshold is not None and finding.severity.rank <= threshold.rank for finding in result.findings]
     every = failing + [fail_on_unread] * len(result.unread)
     counts = {"tests": len(every) or 1, "failures": sum(every), "errors": 0, "skipped": every.count(False)}
@@ -44,7 +44,7 @@ def _add_case(suite: Element, finding: Finding, fails: bool) -> None:
 
 
 def _add_unread(suite: Element, unread: Unread, fails: bool) -> None:
-    subject = visible(unread.object or place_of(unread))
+    subject = visible(unread.object or file_and_line(unread.location))
     case = SubElement(suite, "testcase", classname=subject, name=f"{UNREAD_TITLE.lower()}: {unread.kind}")
     if unread.location.file:
         case.attrib |= {"file": visible(repository_path(unread.location.file)), "line": str(unread.location.line or 1)}

@@ -4,24 +4,13 @@ from taintwise.model.findings import CheckResult, Finding
 from taintwise.reports.caveats import caveats
 from taintwise.reports.check_text import stale_notices, summary
 from taintwise.reports.ci_paths import repository_path
-from taintwise.reports.markdown import bullet_lists, escaped, table
+from taintwise.reports.markdown import bullet_lists, escaped, table_that_fits
 
-_MOST_CHARACTERS = 55_000  # GitHub refuses a comment of more than 65,536
+_HEADER = ("Severity", "Rule", "Object", "What will happen, and what to do")
 
 
-def check_markdown(result: CheckResult, verbose: bool = False) -> str:
-    lines = ["## taintwise check", "", summary(result)]
-    rows, size = [], 0
-    for finding in result.findings:
-        row = _row(finding)
-        size += sum(len(cell) + 3 for cell in row)
-        if size > _MOST_CHARACTERS:
-            break
-        rows.append(row)
-    if rows:
-        lines += ["", *table(("Severity", "Rule", "Object", "What will happen, and what to do"), rows)]
-    if len(rows) < len(result.findings):
-        lines += ["", f"{len(result.findings) - len(rows):,} more do not fit in a comment; `-o text` lists them all."]
+def check_markdown(result: CheckResult, verbose: bool) -> str:
+    lines = ["## taintwise check", "", summary(result), *table_that_fits(_HEADER, list(map(_row, result.findings)))]
     lines += bullet_lists({"Baseline": list(stale_notices(result)), **caveats(result, verbose)})
     return "\n".join(lines) + "\n"
 

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from taintwise.model.findings import CheckResult, Finding, Severity
 from taintwise.model.text import listing, plural
 from taintwise.reports.caveats import with_unread
-from taintwise.reports.terminal import PLAIN, Style, caveat_lines
+from taintwise.reports.terminal import Style, caveat_lines, file_lines, paragraphs
 
 _LOOKS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _LONGEST_EXCERPT = 110
 
 
-def check_text(result: CheckResult, style: Style = PLAIN) -> str:
-    blocks = ["\n".join(_finding_lines(finding, style)) for finding in result.findings]
-    blocks.append("\n".join(style.wrap(text) for text in stale_notices(result)))
-    blocks += ["\n".join(caveat_lines(result, style)), style.paint(summary(result), "bold")]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+def check_text(result: CheckResult, style: Style) -> str:
+    return paragraphs(
+        *(_finding_lines(finding, style) for finding in result.findings),
+        map(style.wrap, stale_notices(result)),
+        caveat_lines(result, style),
+        [style.paint(summary(result), "bold")],
+    )
 
 
 def _finding_lines(finding: Finding, style: Style) -> Iterator[str]:
@@ -23,9 +25,7 @@ def _finding_lines(finding: Finding, style: Style) -> Iterator[str]:
     clusters = f" in {listing(finding.clusters)}" if finding.clusters else ""
     yield f"{label} {style.paint(finding.object.title + clusters, 'bold')}"
     location = finding.location
-    if location.file:
-        line = f":{location.line}" if location.line else ""
-        yield f"  {style.paint('-->', 'blue')} {style.paint(location.file + line)}"
+    yield from file_lines(location, style)
     if location.text:
         cut = "..." * (len(location.text) > _LONGEST_EXCERPT)
         yield f"   {style.paint('|', 'blue')} {style.paint(location.text[:_LONGEST_EXCERPT] + cut)}"

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from taintwise.model.taints import Taint
 from taintwise.model.text import plural
 from taintwise.reports.caveats import with_unread
-from taintwise.reports.terminal import PLAIN, Style, caveat_lines
+from taintwise.reports.terminal import Style, caveat_lines, paragraphs
 from taintwise.results.diff import Comparison, DiffResult, PoolChange
 
 _INDENT = " " * 13
 
 
-def diff_text(result: DiffResult, style: Style = PLAIN) -> str:
-    blocks = ["\n".join(_pool_lines(change, style)) for change in result.pools]
-    blocks += ["\n".join(_lines(comparison, style)) for comparison in result.changed]
-    blocks += ["\n".join(caveat_lines(result, style)), style.paint(summary(result), "bold")]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+def diff_text(result: DiffResult, style: Style) -> str:
+    return paragraphs(
+        *(_pool_lines(change, style) for change in result.pools),
+        *(_lines(comparison, style) for comparison in result.changed),
+        caveat_lines(result, style),
+        [style.paint(summary(result), "bold")],
+    )
 
 
 def title(comparison: Comparison) -> str:
@@ -45,9 +47,8 @@ def _lines(comparison: Comparison, style: Style) -> Iterator[str]:
 
 
 def summary(result: DiffResult) -> str:
-    return with_unread(
-        f"{plural(len(result.pools), 'pool')} changed. " * bool(result.pools) + _tally(result), result.unread
-    )
+    pools = f"{plural(len(result.pools), 'pool')} changed. " if result.pools else ""
+    return with_unread(pools + _tally(result), result.unread)
 
 
 def _tally(result: DiffResult) -> str:

@@ -1,12 +1,13 @@
 """`explain` for a person. Whatever the cluster's size it fits on a screen: the nearest is shown, the rest counted."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from taintwise.model.taints import PREFER_NO_SCHEDULE
 from taintwise.model.text import listing, named, plural, sentence
 from taintwise.model.units import Duration
-from taintwise.reports.terminal import PLAIN, Style, caveat_lines
+from taintwise.reports.terminal import Style, caveat_lines, paragraphs
 from taintwise.results.explain import Explanation, Group, NodeExplanation, PendingPods, TaintExplanation
 
 _GROUP_LINES = 16
@@ -14,14 +15,14 @@ _MOST_CAUSES = 6
 _ANSWERS = {True: ("schedulable", "green"), False: ("unschedulable", "red"), None: ("unknown", "yellow")}
 
 
-def explain_text(answer: Explanation | NodeExplanation | PendingPods, style: Style = PLAIN) -> str:
+def explain_text(answer: Explanation | NodeExplanation | PendingPods, style: Style) -> str:
     if isinstance(answer, PendingPods):
         blocks = _pending_blocks(answer, style)
     elif isinstance(answer, NodeExplanation):
         blocks = [_node_heading(answer, style), *(_taint_lines(each, style) for each in answer.taints)]
     else:
         blocks = _explanation_blocks(answer, style)
-    return "\n\n".join(filter(None, map("\n".join, [*blocks, caveat_lines(answer, style)]))) + "\n"
+    return paragraphs(*blocks, caveat_lines(answer, style))
 
 
 def _explanation_blocks(explanation: Explanation, style: Style) -> list[Iterable[str]]:
@@ -109,7 +110,9 @@ def _cause_lines(alike: list[Explanation], style: Style) -> Iterator[str]:
     yield style.wrap(listing(dict.fromkeys(each.workload.title for each in alike), most=3), "   = ")
     for text in (first.remedies or first.notes or (first.summary,))[:1]:
         yield style.wrap(text, "   = ")
-    yield style.wrap(f"taintwise explain pod/{first.object.name} -n {first.object.namespace}", "   = ")
+    yield style.wrap(
+        shlex.join(["taintwise", "explain", f"pod/{first.object.name}", "-n", first.object.namespace]), "   = "
+    )
 
 
 def _node_heading(node: NodeExplanation, style: Style) -> Iterator[str]:

@@ -24,7 +24,7 @@ class _Matcher(SequenceMatcher[str]):
     def get_matching_blocks(self) -> list[Match]:
         blocks: list[Match] = []
         at, to = 0, 0
-        for old_end, new_end in (*_landmarks(self._old, self._new), (len(self._old), len(self._new))):
+        for old_end, new_end in (*_unique_lines(self._old, self._new), (len(self._old), len(self._new))):
             old, new = self._old[at:old_end], self._new[to:new_end]
             found = [Match(0, 0, len(old))] if old == new else SequenceMatcher(None, old, new).get_matching_blocks()
             for block in (Match(at + each.a, to + each.b, each.size) for each in found if each.size):
@@ -35,7 +35,7 @@ class _Matcher(SequenceMatcher[str]):
         return [*blocks, Match(at, to, 0)]
 
 
-def _landmarks(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:
+def _unique_lines(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:
     """The positions of lines that are unique on both sides, for as long as they keep their order."""
     in_old, in_new, last = Counter(old), Counter(new), -1
     positions = {line: position for position, line in enumerate(new)}

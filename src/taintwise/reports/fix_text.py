@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from textwrap import indent
 
+from taintwise.model.findings import Severity
+from taintwise.model.origins import Location
 from taintwise.model.text import listing, plural
 from taintwise.reports.caveats import caveats, with_unread
 from taintwise.reports.fix_patch import unified
 from taintwise.reports.json_document import to_json
 from taintwise.reports.snapshot_list import to_yaml
-from taintwise.reports.terminal import PLAIN, Style, caveat_lines, visible
+from taintwise.reports.terminal import Style, caveat_lines, file_lines, paragraphs, visible
 from taintwise.results.fix import FileChange, Fix, FixResult, Form, Patch, Unfixed
 
 _LOOKS = {"+": "green", "-": "red", "@": "cyan"}
@@ -28,7 +30,7 @@ def shell_command(words: Sequence[str], kubectl_flags: Sequence[str] = ()) -> st
     return shlex.join(map(visible, (*words[:2], *kubectl_flags, *words[2:])))
 
 
-def handover_lines(handover: Patch, kubectl_flags: Sequence[str] = ()) -> list[str]:
+def _handover_lines(handover: Patch, kubectl_flags: Sequence[str] = ()) -> list[str]:
     if handover.command:
         return [shell_command(handover.command, kubectl_flags)]
     text = to_json(handover.content) if handover.form is Form.EKS_ADDON else to_yaml(handover.content)
@@ -41,36 +43,33 @@ def handover_lines(handover: Patch, kubectl_flags: Sequence[str] = ()) -> list[s
 def _fix_lines(fix: Fix, style: Style, kubectl_flags: Sequence[str]) -> Iterator[str]:
     rules = ",".join(dict.fromkeys(finding.rule for finding in fix.clears))
     yield f"{style.paint(f'fix[{rules}]' if rules else 'fix', 'green')} {style.paint(fix.object.title, 'bold')}"
-    if fix.file:
-        yield f"  {style.paint('-->', 'blue')} {style.paint(fix.file)}"
+    yield from file_lines(Location(fix.file), style)
     yield from (style.wrap(f"{step}.", "   = ") for step in dict.fromkeys(fix.steps))
     if fix.handover:
         yield style.wrap(fix.handover.instruction, "   = ")
-        yield from (f"     {line}" for line in handover_lines(fix.handover, kubectl_flags))
+        yield from (f"     {line}" for line in _handover_lines(fix.handover, kubectl_flags))
 
 
 def _unfixed_lines(alike: list[Unfixed], style: Style) -> Iterator[str]:
-    first, location = alike[0], alike[0].finding.location
+    first = alike[0]
     label = f"not fixed[{','.join(each.finding.rule for each in alike)}]"
-    look = "red" if first.finding.severity == "error" else "yellow"
+    look = "red" if first.finding.severity is Severity.ERROR else "yellow"
     yield f"{style.paint(label, look)} {style.paint(first.finding.object.title, 'bold')} ({first.finding.severity})"
-    if location.file:
-        yield f"  {style.paint('-->', 'blue')} {style.paint(location.file + f':{location.line}' * bool(location.line))}"
+    yield from file_lines(first.finding.location, style)
     yield from (style.wrap(each.finding.message, "   = ") for each in alike)
     yield style.wrap(first.reason, "   = ")
     yield from (f"     {shell_command(['--allow-pool', name])}" for name in first.choices)
 
 
-def fix_text(result: FixResult, style: Style = PLAIN, kubectl_flags: Sequence[str] = ()) -> str:
+def fix_text(result: FixResult, style: Style, kubectl_flags: Sequence[str]) -> str:
     blocks = [_diff_lines(change, style) for change in result.files]
     blocks += [_fix_lines(fix, style, kubectl_flags) for fix in result.fixes]
     groups = groupby(result.unfixed, lambda each: (each.finding.object, each.finding.location.file, each.reason))
     blocks += [_unfixed_lines(list(alike), style) for _, alike in groups]
-    blocks.append(caveat_lines(result, style))
-    return "\n\n".join([*filter(None, map("\n".join, blocks)), style.paint(summary(result), "bold")]) + "\n"
+    return paragraphs(*blocks, caveat_lines(result, style), [style.paint(_summary(result), "bold")])
 
 
-def summary(result: FixResult) -> str:
+def _summary(result: FixResult) -> str:
     edits = sum(fix.handover is None for fix in result.fixes)
     handed = len(result.fixes) - edits
     verb = "Fixed" if any(change.written for change in result.files) else "--write would fix"
@@ -86,9 +85,9 @@ def fix_patches(result: FixResult, kubectl_flags: Sequence[str] = ()) -> str:
     for fix in result.fixes:
         lines.append(visible(f"# {fix.object}: {'. '.join(fix.steps)}."))
         if fix.patch:
-            lines += handover_lines(fix.patch, kubectl_flags)
+            lines += _handover_lines(fix.patch, kubectl_flags)
         elif fix.handover:
-            lines += [f"# {line}" for line in (visible(fix.handover.instruction), *handover_lines(fix.handover))]
+            lines += [f"# {line}" for line in (visible(fix.handover.instruction), *_handover_lines(fix.handover))]
         else:
             lines.append(visible(f"# No patch can do this; edit {fix.file} with --write."))
     for each in result.unfixed:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from taintwise.analysis.matrix import Cell, Column, Matrix, Row, Table
-from taintwise.reports.terminal import PLAIN, Style, caveat_lines, visible
+from taintwise.reports.terminal import Style, caveat_lines, paragraphs, visible
 from taintwise.scheduling.blockers import Filter
 from taintwise.scheduling.filters.pool import Answer
 
@@ -17,12 +17,12 @@ _CAUSES = {
     Filter.SPREAD: "topology",
     Filter.DEVICES: "devices",
 }
-_Strip = list[tuple[str, str]]  # one column's text and look, from its heading down
+_TextColumn = list[tuple[str, str]]  # the text and the look of each line, from the heading down
 
 
-def matrix_text(matrix: Matrix, style: Style = PLAIN) -> str:
+def matrix_text(matrix: Matrix, style: Style) -> str:
     blocks = [block for table in matrix.tables for block in _blocks(table, style)]
-    return "\n\n".join(filter(None, [*blocks, "\n".join(caveat_lines(matrix, style))])) + "\n"
+    return paragraphs(*blocks, caveat_lines(matrix, style))
 
 
 def cell_text(cell: Cell, column: Column) -> str:
@@ -40,28 +40,28 @@ def row_title(row: Row) -> str:
     return f"{row.object} ({aside})" if aside else str(row.object)
 
 
-def _blocks(table: Table, style: Style) -> Iterator[str]:
+def _blocks(table: Table, style: Style) -> Iterator[list[str]]:
     titles = [("WORKLOAD", "bold"), *((row_title(row), "") for row in table.rows)]
     heading = [style.paint(f"Cluster {table.cluster}", "bold")] if table.cluster else []
     page = [titles]
     for position, column in enumerate(table.columns):
         cells = (row.cells[position] for row in table.rows)
-        strip = [(column.name, "bold"), *((cell_text(cell, column), _LOOKS[cell.answer]) for cell in cells)]
-        needed = sum(_width(each) + len(_GAP) for each in page) + _width(strip)
+        texts = [(column.name, "bold"), *((cell_text(cell, column), _LOOKS[cell.answer]) for cell in cells)]
+        needed = sum(_width(each) + len(_GAP) for each in page) + _width(texts)
         if len(page) > 1 and style.width is not None and needed > style.width:
-            yield "\n".join([*heading, *_lines(page, style)])
+            yield [*heading, *_lines(page, style)]
             page = [titles]
-        page.append(strip)
-    yield "\n".join([*heading, *_lines(page, style)])
+        page.append(texts)
+    yield [*heading, *_lines(page, style)]
 
 
-def _width(strip: _Strip) -> int:
-    return max(len(visible(text)) for text, _ in strip)
+def _width(texts: _TextColumn) -> int:
+    return max(len(visible(text)) for text, _ in texts)
 
 
-def _lines(strips: list[_Strip], style: Style) -> Iterator[str]:
-    widths = list(map(_width, strips))
-    for cells in zip(*strips, strict=True):
+def _lines(columns: list[_TextColumn], style: Style) -> Iterator[str]:
+    widths = list(map(_width, columns))
+    for cells in zip(*columns, strict=True):
         sized = zip(cells, widths, strict=True)
         padded = (style.paint(text, look) + " " * (width - len(visible(text))) for (text, look), width in sized)
         yield _GAP.join(padded).rstrip()

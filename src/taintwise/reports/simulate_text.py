@@ -6,7 +6,7 @@ from taintwise.model.text import listing, plural
 from taintwise.model.units import Duration
 from taintwise.model.workloads import ObjectRef
 from taintwise.reports.caveats import with_unread
-from taintwise.reports.terminal import PLAIN, Style, caveat_lines
+from taintwise.reports.terminal import Style, caveat_lines, paragraphs
 from taintwise.results.events import Event, EventKind
 from taintwise.results.simulation import (
     FOR_GOOD,
@@ -19,18 +19,18 @@ from taintwise.results.simulation import (
     impacts_of,
 )
 
-_FIRST_MOMENTS, _LAST_MOMENTS = 20, 4
+_FIRST_ENTRIES, _LAST_ENTRIES = 20, 4
 _MOST_HARMED, _MOST_DELAYED = 25, 8
 _MOST_NODES, _MOST_FOR_A_NODE = 10, 4
 _UNSURE = (Outcome.LOOPS, Outcome.MAY_RETURN)
 _REST = "-o json lists them all."
 
 
-def simulation_text(simulation: Simulation, style: Style = PLAIN) -> str:
+def simulation_text(simulation: Simulation, style: Style) -> str:
     impacts = [impact for impact in simulation.impacts() if impact.loses_replicas]
     harmed = [impact for impact in impacts if impact.outcome.is_harmful]
     delayed = [impact for impact in impacts if not impact.outcome.is_harmful]
-    blocks = [
+    return paragraphs(
         [style.paint(title(simulation.event, simulation.targets), "bold"), *_timeline(simulation.timeline, style)],
         *(_harm_lines(impact, style) for impact in harmed[:_MOST_HARMED]),
         _more(len(harmed) - _MOST_HARMED, "harmed workload"),
@@ -39,8 +39,7 @@ def simulation_text(simulation: Simulation, style: Style = PLAIN) -> str:
         _delay_lines(delayed, style),
         caveat_lines(simulation, style),
         [style.paint(with_unread(summary(simulation), simulation.unread), "bold")],
-    ]
-    return "\n\n".join(filter(None, ("\n".join(block) for block in blocks))) + "\n"
+    )
 
 
 def title(event: Event, targets: Sequence[str]) -> str:
@@ -66,14 +65,14 @@ def summary(simulation: Simulation) -> str:
     return f"Harm to {f'{harmed:,}' if harmed else 'none'} of {pods}: {tally}."
 
 
-def _timeline(moments: Sequence[TimelineEntry], style: Style) -> Iterator[str]:
-    hidden = len(moments) - _FIRST_MOMENTS - _LAST_MOMENTS
-    shown = [*moments[:_FIRST_MOMENTS], *moments[-_LAST_MOMENTS:]] if hidden > 1 else moments
-    width = max((len(str(Duration(moment.at))) for moment in shown), default=0)
-    for position, moment in enumerate(shown):
-        if hidden > 1 and position == _FIRST_MOMENTS:
+def _timeline(entries: Sequence[TimelineEntry], style: Style) -> Iterator[str]:
+    hidden = len(entries) - _FIRST_ENTRIES - _LAST_ENTRIES
+    shown = [*entries[:_FIRST_ENTRIES], *entries[-_LAST_ENTRIES:]] if hidden > 1 else entries
+    width = max((len(str(Duration(entry.at))) for entry in shown), default=0)
+    for position, entry in enumerate(shown):
+        if hidden > 1 and position == _FIRST_ENTRIES:
             yield f"  {'':>{width}}  ... {hidden:,} more steps ..."
-        yield style.wrap(moment.event, f"  {Duration(moment.at)!s:>{width}}  ")
+        yield style.wrap(entry.event, f"  {Duration(entry.at)!s:>{width}}  ")
 
 
 def _loss(impact: Impact) -> str:
@@ -100,9 +99,9 @@ def _all_down_lines(workload: ObjectRef, style: Style) -> Iterator[str]:
 
 
 def _delay_lines(impacts: Sequence[Impact], style: Style) -> Iterator[str]:
-    for position, impact in enumerate(impacts[:_MOST_DELAYED]):
-        if position == 0:
-            yield style.paint("Short of replicas until they have started again:", "bold")
+    if impacts:
+        yield style.paint("Short of replicas until they have started again:", "bold")
+    for impact in impacts[:_MOST_DELAYED]:
         yield style.wrap(f"{impact.workload.title}: {_loss(impact)} ({impact.outcome})", "  ")
     yield from (f"  {line}" for line in _more(len(impacts) - _MOST_DELAYED, "workload"))
 
@@ -116,16 +115,15 @@ def ranking_summary(ranking: Ranking) -> str:
     return f"Harm on {f'{harmful:,}' if harmful else 'none'} of {plural(len(ranking.nodes), 'node')}."
 
 
-def ranking_text(ranking: Ranking, style: Style = PLAIN) -> str:
+def ranking_text(ranking: Ranking, style: Style) -> str:
     hurting = [harm for harm in ranking.nodes if harm.harmed or harm.outages]
-    blocks = [
+    return paragraphs(
         [style.paint(title(ranking.event, ["each node in turn"]), "bold")],
         *(_node_lines(place, harm, style) for place, harm in enumerate(hurting[:_MOST_NODES], 1)),
         _more(len(hurting) - _MOST_NODES, "node"),
         caveat_lines(ranking, style),
         [style.paint(with_unread(ranking_summary(ranking), ranking.unread), "bold")],
-    ]
-    return "\n\n".join(filter(None, ("\n".join(block) for block in blocks))) + "\n"
+    )
 
 
 def _node_lines(place: int, harm: NodeImpact, style: Style) -> Iterator[str]:

@@ -9,7 +9,7 @@ from taintwise.model.text import listing, plural, sentence
 from taintwise.model.units import Duration
 from taintwise.reconcile.overrides import Override, OverrideChange
 from taintwise.reports.status_json import timestamp
-from taintwise.reports.terminal import PLAIN, Style, caveat_lines
+from taintwise.reports.terminal import Style, caveat_lines, paragraphs
 from taintwise.results.status import LimitsUse, LimitUse
 
 _MOST_ROWS = 20
@@ -22,10 +22,10 @@ _EFFECTS = {
 }
 
 
-def status_text(status: Status, style: Style = PLAIN) -> str:
+def status_text(status: Status, style: Style) -> str:
     rows = sorted(status.nodes, key=lambda row: (not any(wait.alarm for wait in row.waits), row.override is None))
     shown, advised = rows if style.verbose else rows[:_MOST_ROWS], set[tuple[str, str, str]]()
-    blocks = [
+    return paragraphs(
         [*_controller(status, style), *_policy(status, style)],
         _limits(status.report.limits, style) if status.report.limits else [],
         *(list(_row(row, status.now, advised, style)) for row in shown),
@@ -33,8 +33,7 @@ def status_text(status: Status, style: Style = PLAIN) -> str:
         [style.wrap(_free(*each)) for each in status.free.items()],
         caveat_lines(status, style),
         [] if status.free and not rows else [style.paint(_summary(status), "bold")],
-    ]
-    return "\n\n".join(filter(None, map("\n".join, blocks))) + "\n"
+    )
 
 
 def _span(seconds: float) -> str:
@@ -130,7 +129,7 @@ def _summary(status: Status) -> str:
     return f"{plural(len({row.node for row in status.nodes}), 'node')}: {tally}."
 
 
-def override_text(change: OverrideChange, style: Style = PLAIN) -> str:
+def override_text(change: OverrideChange, style: Style) -> str:
     subject = f"node/{change.node}" if change.node else f"installation {change.installation}"
     if change.new is None:
         told = f"cleared {change.old}" if change.old else "there is no override to clear"

@@ -2,11 +2,12 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from taintwise.reports.caveats import Qualified, caveats
+from taintwise.model.origins import Location
+from taintwise.reports.caveats import Qualified, caveats, file_and_line
 
 _CODES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33", "blue": "34", "cyan": "1;36"}
 # Control characters, line separators, the marks that reorder text, and lone surrogates from undecodable file names.
@@ -36,16 +37,18 @@ class Style(Struct, frozen=True):
         return lead + f"\n{' ' * len(lead)}".join(lines)
 
 
-PLAIN = Style()
+def paragraphs(*blocks: Iterable[str]) -> str:
+    """Each block is some lines. A blank line parts those that are not empty."""
+    return "\n\n".join(filter(None, map("\n".join, blocks))) + "\n"
 
 
 def caveat_lines(result: Qualified, style: Style) -> Iterator[str]:
     for position, (title, notes) in enumerate(caveats(result, style.verbose).items()):
         yield from [""] * position
-        yield from _section(title, notes, style)
-
-
-def _section(title: str, notes: list[str], style: Style) -> Iterator[str]:
-    if notes:
         yield style.paint(f"{title}:", "bold")
-    yield from (style.wrap(note, "  - ") for note in notes)
+        yield from (style.wrap(note, "  - ") for note in notes)
+
+
+def file_lines(location: Location, style: Style) -> Iterator[str]:
+    if location.file:
+        yield f"  {style.paint('-->', 'blue')} {style.paint(file_and_line(location))}"

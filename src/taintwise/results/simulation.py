@@ -39,7 +39,7 @@ class Outcome(StrEnum):
 
 _RANKS = {outcome: rank for rank, outcome in enumerate(Outcome)}
 _HARMLESS = frozenset((Outcome.NEEDS_NEW_NODE, Outcome.MOVES, Outcome.STAYS))
-FOR_GOOD = math.inf
+FOR_GOOD = math.inf  # as a length of time
 
 
 class PodOutcome(Struct, frozen=True, gc=False, kw_only=True):

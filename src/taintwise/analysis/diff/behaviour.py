@@ -14,11 +14,7 @@ from taintwise.scheduling.tolerations import tolerates
 
 def _difference(aspect: Aspect, before: PodOutcome | None, after: PodOutcome | None) -> Iterator[Difference]:
     """One harm in place of another is a change, and not a regression."""
-    if (
-        before is None
-        or after is None
-        or (before.outcome, before.evicted_after) == (after.outcome, after.evicted_after)
-    ):
+    if not (before and after) or (before.outcome, before.evicted_after) == (after.outcome, after.evicted_after):
         return
     old, new = (_timed(each) if before.outcome is after.outcome else str(each.outcome) for each in (before, after))
     is_worse = after.outcome.is_harmful and not before.outcome.is_harmful
@@ -57,10 +53,6 @@ def boot_differences(old: Version, before: Workload, new: Version, after: Worklo
             f"It no longer tolerates {CLOUD_UNINITIALIZED.key}. No node or pool in the input has that taint, but "
             "every new node does where the cloud controller manager is external."
         )
-        texts = {"before": "lands on an uninitialized node", "after": "waits for the cloud provider"}
-        differences.append(
-            Difference(
-                aspect=Aspect.BOOT, before=texts["before"], after=texts["after"], message=message, regression=False
-            )
-        )
+        was, now = "lands on an uninitialized node", "waits for the cloud provider"
+        yield Difference(aspect=Aspect.BOOT, before=was, after=now, message=message, regression=False)
     yield from differences

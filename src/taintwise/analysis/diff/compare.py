@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from taintwise.analysis.assumptions import assumptions_about
 from taintwise.analysis.diff.behaviour import boot_differences, event_differences, is_bootstrap
-from taintwise.analysis.diff.placement import ABSENT, described, placement_difference
+from taintwise.analysis.diff.placement import described, placement_difference
 from taintwise.analysis.diff.pool_taints import pool_changes
 from taintwise.analysis.diff.version import Version
 from taintwise.analysis.scope import Scope
@@ -93,34 +93,43 @@ def _shared_ending(first: Workload, second: Workload) -> int:
     return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
+def _placement_text(version: Version, workload: Workload | None) -> str:
+    if workload is None:
+        return "absent"
+    is_unknown = workload.has_unknown_placement and version.state.has_nodes
+    return "unknown" if is_unknown else described(version, version.feasible_set(workload))
+
+
 class _Comparer:
     def __init__(self, old: Version, new: Version) -> None:
         self._old, self._new = old, new
         self._has_nodes = old.state.has_nodes and new.state.has_nodes
-        self._is_same_place = old.cluster_facts == new.cluster_facts
+        self._is_same_cluster = old.cluster_facts == new.cluster_facts
         self._placement = cache(lambda before, after: placement_difference(old, before, new, after))
 
     def differences(self, before: Workload | None, after: Workload | None) -> Iterator[Difference]:
         old, new = self._old, self._new
         if before is None or after is None:
-            was, now = (
-                described(side, side.feasible_set(each)) if each else ABSENT
-                for side, each in ((old, before), (new, after))
-            )
-            message = "It is new." if after else "It is removed."
-            yield Difference(aspect=Aspect.PLACEMENT, before=was, after=now, message=message, regression=False)
+            yield self._not_compared(before, after, "It is new." if after else "It is removed.")
             return
         runs = True
-        if not self._is_same_place or old.traits(before) != new.traits(after):
-            if self._has_nodes:
+        if not self._is_same_cluster or old.workload_facts(before) != new.workload_facts(after):
+            if self._has_nodes and before.has_unknown_placement != after.has_unknown_placement:
+                yield self._not_compared(before, after, "On one side, the input does not show where it may run.")
+                runs = not any("tolerations" in path for each in (before, after) for path in each.origin.unknown_fields)
+            elif self._has_nodes:
                 feasible_sets = old.feasible_set(before), new.feasible_set(after)
                 runs = not any(feasible.is_nowhere for feasible in feasible_sets)
                 yield from filter(None, [self._placement(*feasible_sets)])
-            # With no pod on one side, there is no drain or failure to compare.
+            # With no pod on one side, or tolerations that are not known, there is no drain or failure to compare.
             yield from event_differences(old, before, new, after) if runs else ()
         # A boot also depends on the other workloads.
         if runs or is_bootstrap(old, before, new, after):
             yield from boot_differences(old, before, new, after)
+
+    def _not_compared(self, before: Workload | None, after: Workload | None, message: str) -> Difference:
+        was, now = _placement_text(self._old, before), _placement_text(self._new, after)
+        return Difference(aspect=Aspect.PLACEMENT, before=was, after=now, message=message, regression=False)
 
     def assumptions(self, pairs: list[_Pair]) -> Iterator[Assumption]:
         yield from self._old.cluster.assumptions

@@ -4,8 +4,6 @@ from taintwise.analysis.diff.version import FeasibleSet, Version
 from taintwise.model.text import listing, named
 from taintwise.results.diff import Access, Aspect, Difference
 
-ABSENT = "absent"
-
 
 def _pools(version: Version, feasible: FeasibleSet) -> set[str]:
     return {name for name, members in version.state.nodes_by_pool.items() if members & feasible.nodes} | feasible.pools

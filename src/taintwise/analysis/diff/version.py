@@ -31,7 +31,7 @@ class FeasibleSet(Struct, frozen=True):
         return not (self.nodes or self.pools or self.doubtful)
 
 
-def _at_rest(node: Node, classes: TaintClasses) -> Node:
+def _healthy(node: Node, classes: TaintClasses) -> Node:
     return replace(node, taints=classes.permanent(node.taints), unschedulable=False, conditions=EMPTY)
 
 
@@ -41,8 +41,8 @@ class Version:
     def __init__(self, cluster: Cluster) -> None:
         classes = TaintClasses(cluster.policy, cluster.pools)
         self.cluster = cluster
-        self.state = ClusterState(replace(cluster, nodes=tuple(_at_rest(node, classes) for node in cluster.nodes)))
-        self._at_rest = WorkloadOutcomes(self.state)
+        self.state = ClusterState(replace(cluster, nodes=tuple(_healthy(node, classes) for node in cluster.nodes)))
+        self._when_healthy = WorkloadOutcomes(self.state)
         self._as_given = WorkloadOutcomes(ClusterState(cluster))  # a boot needs the startup taints
         self._budgeted = {budget.namespace for budget in cluster.budgets}
         self._outcomes: dict[object, PodOutcome | None] = {}
@@ -55,7 +55,7 @@ class Version:
         pools = [astuple(replace(pool, place=None, faults=())) for pool in cluster.pools]
         return nodes, pools, cluster.policy, cluster.budgets, cluster.volumes, cluster.namespaces
 
-    def traits(self, workload: Workload) -> tuple[object, ...]:
+    def workload_facts(self, workload: Workload) -> tuple[object, ...]:
         """All of the workload that an outcome depends on."""
         return self.state.admitted(workload), workload.replacement, workload.replicas, workload.annotations
 
@@ -86,10 +86,10 @@ class Version:
             template if is_selected else shape,
             self.state.role(workload),
             workload.ref.kind,
-            self.traits(workload)[1:],
+            self.workload_facts(workload)[1:],
         )
         if key not in self._outcomes:
-            self._outcomes[key] = self._at_rest.outcome(workload, kind)
+            self._outcomes[key] = self._when_healthy.outcome(workload, kind)
         return self._outcomes[key]
 
     def boot_as_bootstrap(self, workload: Workload) -> PodOutcome | None:

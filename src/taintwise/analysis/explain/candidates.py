@@ -17,7 +17,7 @@ from taintwise.state.cluster import ClusterState
 class Candidate(Struct, frozen=True):
     workload: Workload
     template: PodTemplate  # admitted
-    lifted: tuple[Pod, ...] = ()  # the pods that it stands for, which must not be in its way
+    own_pods: tuple[Pod, ...] = ()  # those that it stands for, which must not be in its way
     is_stored: bool = False  # the API server has accepted it already
     is_daemon_set: bool = False  # one pod for each node that it selects
 
@@ -30,9 +30,9 @@ def candidate_for(state: ClusterState, subject: Subject) -> Candidate:
         return Candidate(workload, state.admitted(workload), workload.pods, is_daemon_set=True)
     if not workload.pods:
         return Candidate(workload, state.admitted(workload))
-    guide = max(workload.pods, key=lambda each: (each.awaits_node, each.created or 0))
-    template = state.admission_chain.successor(workload, guide)
-    if not guide.awaits_node:  # a further replica of a StatefulSet gets claims of its own
+    newest = max(workload.pods, key=lambda each: (each.awaits_node, each.created or 0))
+    template = state.admission_chain.successor(workload, newest)
+    if not newest.awaits_node:  # a further replica of a StatefulSet gets claims of its own
         template = PodTemplate(template.namespace, template.labels, template.shape, workload.template.claims)
     return Candidate(workload, template)
 

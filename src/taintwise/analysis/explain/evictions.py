@@ -81,13 +81,7 @@ def _by_policy(state: ClusterState, pod: Pod, node: Node) -> Iterator[Eviction]:
 def _drain(state: ClusterState, workload: Workload, pod: Pod) -> Eviction:
     if workload.is_agent:
         return Eviction("a drain", None, "never: a drain leaves a DaemonSet's pods")
-    budgets = [
-        budget.name
-        for budget in state.cluster.budgets
-        if budget.namespace == pod.template.namespace
-        and budget.selector
-        and budget.selector.matches(pod.template.labels)
-    ]
+    budgets = sorted(budget.name for budget in state.budgets.covering(pod.template))
     if len(budgets) > 1:
         return Eviction("a drain", None, f"never: the API refuses, since budgets {listing(budgets)} all cover it")
     when = f"as soon as disruption budget {budgets[0]} allows" if budgets else "at once"

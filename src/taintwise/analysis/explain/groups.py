@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 
+from taintwise.analysis.advice import mistaken_entry
 from taintwise.analysis.explain.scale_up import ScaleUpOption
-from taintwise.analysis.mistakes import mistaken_entry
 from taintwise.catalog.providers import is_fargate
 from taintwise.model.nodes import Node
 from taintwise.model.taints import Taint

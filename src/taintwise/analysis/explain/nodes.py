@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from taintwise.analysis.explain.taint_descriptions import describe_taint
 from taintwise.analysis.scope import Scope
+from taintwise.analysis.taint_descriptions import describe_taint
 from taintwise.model.nodes import Node
 from taintwise.model.shapes import PodShape
 from taintwise.model.taints import NO_EXECUTE, NO_SCHEDULE, Taint

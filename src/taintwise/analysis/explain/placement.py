@@ -18,7 +18,7 @@ from taintwise.state.cluster import ClusterState
 
 
 def explain_placement(state: ClusterState, candidate: Candidate) -> Explanation:
-    with without(state, candidate.lifted):
+    with without(state, candidate.own_pods):
         explanation = _on_nodes_and_pools(state, candidate)
     if not (found := failed_prechecks(state, candidate)):
         return explanation
@@ -64,12 +64,12 @@ def _on_nodes_and_pools(state: ClusterState, candidate: Candidate) -> Explanatio
     if filter_result.feasible:
         return explanation
     # A pod that names its node never comes before the scheduler, and pools alone do not say what it would count.
-    is_heard = not candidate.template.shape.node_name and (state.cluster.nodes or not state.cluster.pools)
+    reaches_scheduler = not candidate.template.shape.node_name and (state.cluster.nodes or not state.cluster.pools)
     if any(pool.pod_selectors and pool.is_open_to(candidate.template) for pool in state.pools):
-        is_heard = False  # Fargate has a scheduler of its own
+        reaches_scheduler = False  # Fargate has a scheduler of its own
     tolerations = candidate.template.shape.tolerations
     node_groups = state.selected_groups(candidate.template)
-    hopeful = sum(
+    suitable_nodes = sum(
         nodes
         for node_group, nodes in node_groups
         if node_group.runs_daemons and not untolerated(tolerations, node_group.lasting)
@@ -77,8 +77,8 @@ def _on_nodes_and_pools(state: ClusterState, candidate: Candidate) -> Explanatio
     remedies = [] if taking else Remedies(state, candidate).for_groups(groups)
     explanation = replace(
         explanation,
-        scheduler_message=filter_result.scheduler_message() if is_heard else "",
-        autoscaler=autoscaler_outlook(state, candidate, new_nodes, hopeful)
+        scheduler_message=filter_result.scheduler_message() if reaches_scheduler else "",
+        autoscaler=autoscaler_outlook(state, candidate, new_nodes, suitable_nodes)
         if state.cluster.nodes or not is_open
         else "",
         remedies=tuple(remedies or ([] if groups else ["Add a node, or give a pool a size."])),
@@ -118,7 +118,7 @@ def _for_daemon_set(
     """Its controller makes no pod for a node whose taints it does not tolerate, but takes no account of room."""
     index, groups = state.index, explanation.groups
     wanted = selected & filter_result.feasible_but_for(*(each for each in Filter if each is not Filter.TAINTS))
-    running = index.named(*(pod.node for pod in candidate.lifted if pod.occupies_node))
+    running = index.named(*(pod.node for pod in candidate.own_pods if pod.occupies_node))
     stuck, gaps = wanted & ~filter_result.feasible & ~running, selected & ~wanted
     options = preemptions(state, candidate, filter_result, stuck, most=None)
     stuck &= ~index.named(*(each.node for each in options))

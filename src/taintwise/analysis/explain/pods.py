@@ -22,6 +22,8 @@ from taintwise.results.explain import Explanation, PendingPods
 from taintwise.scheduling.lifecycle import status_of
 from taintwise.state.cluster import ClusterState
 
+_CUT_PASTE = "The paste shows neither all of its tolerations nor a FailedScheduling event."
+_PLACEHOLDER = "A placeholder decides where its pods run."
 _STILL_PENDING = (
     "If it stays Pending, the cause is one that is not modelled, such as an unbound claim or a scheduler that is "
     "down: read its events."
@@ -69,8 +71,8 @@ def _explain(state: ClusterState, subject: Subject, known: dict[Candidate, Expla
     is_cut = workload.origin.kind is OriginKind.DESCRIBE and workload.has_unknown_placement
     if waiting and (is_cut or not (state.has_nodes or is_listed_whole(state, candidate, "nodes"))):
         return replace(explain_reported(state, workload, waiting), object=subject.ref)
-    if is_cut:
-        summary = "The paste shows neither all of its tolerations nor a FailedScheduling event."
+    if workload.has_unknown_placement:
+        summary = _CUT_PASTE if is_cut else _PLACEHOLDER
         return Explanation(object=subject.ref, workload=workload.ref, schedulable=None, summary=summary, cause=summary)
     if candidate not in known:
         known[candidate] = explain_placement(state, candidate)

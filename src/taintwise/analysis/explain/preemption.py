@@ -19,11 +19,11 @@ _MOST_TRIED = 100  # as many as the scheduler looks for, unless there are thousa
 def preemptions(
     state: ClusterState, candidate: Candidate, result: FilterResult, among: NodeSet = -1, most: int | None = _MOST_TRIED
 ) -> list[Preemption]:
-    """The scheduler's likeliest choice comes first. Call it while the candidate's own pods are lifted."""
-    lifted = {pod.key for pod in candidate.lifted}
+    """The scheduler's likeliest choice comes first. Call it inside `without(state, candidate.own_pods)`."""
+    own = {pod.key for pod in candidate.own_pods}
     preemptor = Preemptor(
         state.occupied,
-        lambda node: (pod for _, pod in state.pods_by_node.get(node, ()) if pod.key not in lifted),
+        lambda node: (pod for _, pod in state.pods_by_node.get(node, ()) if pod.key not in own),
         lambda: state.budgets,
     )
     return sorted(islice(preemptor.options(result, among), most), key=lambda each: (each.cost, each.node))
@@ -40,9 +40,8 @@ def with_preemption(
     if options := preemptions(state, candidate, result, ~result.doubtful):
         best, others = listed(options)[0], len(options) - 1
         how = f"preempting {listing(best.victims)} on {best.node}"
-        how += f", or pods on {'at least ' * (len(options) == _MOST_TRIED)}{plural(others, 'other node')}" * bool(
-            others
-        )
+        if others:
+            how += f", or pods on {'at least ' * (len(options) == _MOST_TRIED)}{plural(others, 'other node')}"
         notes = ("A disruption budget does not stop preemption, and one is broken here.",) * bool(options[0].violations)
         return replace(
             answer,

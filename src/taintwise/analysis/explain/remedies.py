@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from taintwise.analysis.advice import KEEP_OFF_FARGATE, SELECT_FOR_FARGATE, untaint_advice
+from taintwise.analysis.advice import KEEP_OFF_FARGATE, SELECT_FOR_FARGATE, mistaken_entry, untaint_advice
 from taintwise.analysis.boot import removed_keys
 from taintwise.analysis.explain.candidates import Candidate
-from taintwise.analysis.explain.taint_descriptions import describe_taint
-from taintwise.analysis.mistakes import mistaken_entry
+from taintwise.analysis.taint_descriptions import describe_taint
 from taintwise.catalog.taints import CONTROL_PLANE_KEYS, CRITICAL_ADDONS_KEY, TaintClass
 from taintwise.model.taints import Taint, Toleration
 from taintwise.model.text import listing, named, sentence
@@ -23,13 +22,15 @@ _MOST_REMEDIES = 4
 
 
 class Cost(IntEnum):
+    """How invasive a remedy is."""
+
     MEND = 1  # what was meant all along
     WAIT = 2
     LOOSEN = 3
     ROOM = 4
     TOLERATE = 5
     RESELECT = 6
-    INTRUDE = 7
+    INTRUDE = 7  # it changes what belongs to others
 
 
 class Step(NamedTuple):
@@ -38,7 +39,7 @@ class Step(NamedTuple):
 
 
 class Remedies:
-    """Use it while the candidate's own pods are lifted."""
+    """Use it inside `without(state, candidate.own_pods)`."""
 
     def __init__(self, state: ClusterState, candidate: Candidate) -> None:
         self._state = state

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from taintwise.analysis.explain.candidates import Candidate
 from taintwise.analysis.explain.remedies import Cost, Remedies, Step
-from taintwise.analysis.explain.taint_descriptions import describe_taint
+from taintwise.analysis.taint_descriptions import describe_taint
 from taintwise.catalog.taints import TaintClass, known_taint
 from taintwise.model.scheduling_reports import ReportedCause, ReportedRefusal, Reporter, SchedulingReport
 from taintwise.model.taints import NO_EXECUTE, NO_SCHEDULE, Taint, Tolerations

@@ -44,8 +44,10 @@ def _fit(state: ClusterState, template: PodTemplate, pool: Pool, members: NodeSe
     return fit
 
 
-def autoscaler_outlook(state: ClusterState, candidate: Candidate, found: list[ScaleUpOption], hopeful: NodeSet) -> str:
-    """For a pod that no node takes. `hopeful` are the nodes whose labels and lasting taints suit it."""
+def autoscaler_outlook(
+    state: ClusterState, candidate: Candidate, found: list[ScaleUpOption], suitable_nodes: NodeSet
+) -> str:
+    """For a pod that no node takes. The labels and lasting taints of `suitable_nodes` allow it."""
     if candidate.workload.is_agent or candidate.template.shape.node_name:
         return "It cannot help: the pod is tied to its node."
     suitable = [each for each in found if not each.pool_fit.blockers]
@@ -55,7 +57,7 @@ def autoscaler_outlook(state: ClusterState, candidate: Candidate, found: list[Sc
     if growing:
         return f"It may help: {growing[0].pool_fit.unknowns[0]}."
     declared = {pool.name for pool in state.cluster.pools}
-    others = {name: nodes & hopeful for name, nodes in state.nodes_by_pool.items() if name not in declared}
+    others = {name: nodes & suitable_nodes for name, nodes in state.nodes_by_pool.items() if name not in declared}
     for name, nodes in others.items():
         if nodes and not (fit := new_node_fit(state, candidate.template, name)[0]).blockers:
             verb = "may" if fit.unknowns else "would"

@@ -1,7 +1,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from taintwise.analysis.mistakes import mistaken_entry
+from taintwise.analysis.advice import mistaken_entry
 from taintwise.analysis.rules.rule import Diagnostic, Rule, pool_names, where_groups, with_fix
 from taintwise.catalog.taints import CONTROL_PLANE_KEYS
 from taintwise.model.findings import Severity

@@ -27,9 +27,8 @@ def _find(state: ClusterState, workload: Workload) -> Iterator[Diagnostic]:
         return
     is_declared = state.admission_chain.role(workload) == Assignment(Role.BOOTSTRAP, RoleSource.DECLARED)
     severity = Severity.WARNING if is_declared else severity_by_role(state, workload)
-    yield Diagnostic(
-        severity, entry_for(workload, taint), message, with_fix("Tolerate only the taints it needs", workload)
-    )
+    hint = with_fix("Tolerate only the taints it needs", workload)
+    yield Diagnostic(severity, entry_for(workload, taint), message, hint)
 
 
 def _in_policy(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]:
@@ -39,10 +38,8 @@ def _in_policy(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]:
         if not any(match.selects(each, state.role(each)) for each in state.cluster.workloads):
             place = state.cluster.policy_places.get(("inject", position), FieldRef(LIVE)).below("tolerations")
             hint = "Tolerate only the taints that they need, or match `role: agent`."
-            yield (
-                ObjectRef("Policy", "", "inject", POLICY_GROUP),
-                Diagnostic(Severity.WARNING, place, BLANKET_INJECTED, hint),
-            )
+            subject = ObjectRef("Policy", "", "inject", POLICY_GROUP)
+            yield subject, Diagnostic(Severity.WARNING, place, BLANKET_INJECTED, hint)
 
 
 RULE = Rule(

@@ -7,15 +7,14 @@ from taintwise.state.cluster import ClusterState
 
 
 def _find(state: ClusterState, workload: Workload) -> Iterator[Diagnostic]:
-    if workload.place("tolerations").path in workload.origin.unknown_fields:
-        return
     if state.role(workload) not in (Role.CRITICAL, Role.BOOTSTRAP) or not workload.is_replaceable:
+        return
+    if workload.place("tolerations").path in workload.origin.unknown_fields:
         return
     written = () if workload.is_admitted else workload.template.shape.tolerations
     admitted = state.admitted(workload).shape.tolerations
-    if relied_on := [
-        entry for entry in state.admission_chain.admission.defaults if entry in admitted and entry not in written
-    ]:
+    defaults = state.admission_chain.admission.defaults
+    if relied_on := [entry for entry in defaults if entry in admitted and entry not in written]:
         message = f"It leaves a failed node only after the cluster's default of {relied_on[0].seconds} s."
         keys = " and ".join(entry.key for entry in relied_on)
         hint = f"Tolerate {keys} with NoExecute and tolerationSeconds of its own."

@@ -34,7 +34,7 @@ def _find(state: ClusterState) -> _Found:
             yield _at_entry(state, ("gates", position), message, hint, "daemonSets")
         yield from _shut_out(state, safety, gate, agents)
         for pool in state.pools:
-            if pool.autoscaler is Autoscaler.KARPENTER and _gates(state, gate, pool, agents):
+            if pool.autoscaler is Autoscaler.KARPENTER and _applies_to(state, gate, pool, agents):
                 yield from _undeclared(gate, pool)
 
 
@@ -64,7 +64,7 @@ def _shut_out(state: ClusterState, safety: GateSafety, gate: Gate, agents: dict[
             yield own, Diagnostic(Severity.ERROR, own.place("tolerations"), message, mend, pods=())
 
 
-def _gates(state: ClusterState, gate: Gate, pool: Pool, agents: dict[str, Workload]) -> bool:
+def _applies_to(state: ClusterState, gate: Gate, pool: Pool, agents: dict[str, Workload]) -> bool:
     terms = (NodeTerm(gate.node_selector),) if gate.node_selector.requirements else None
     if not state.pool_fit(PodTemplate("", EMPTY, PodShape(node_terms=terms)), pool).is_selected:
         return False
@@ -79,10 +79,8 @@ def _undeclared(gate: Gate, pool: Pool) -> _Found:
             f"Gate {gate.name} taints its new nodes, but {gate.taint} is not among its startupTaints, "
             "so Karpenter launches more nodes for the pods that are waiting."
         )
-        yield (
-            pool.ref,
-            Diagnostic(Severity.ERROR, pool.place, message, f"Add {gate.taint} to startupTaints.", pools=(pool.name,)),
-        )
+        hint = f"Add {gate.taint} to startupTaints."
+        yield pool.ref, Diagnostic(Severity.ERROR, pool.place, message, hint, pools=(pool.name,))
 
 
 RULE = Rule(

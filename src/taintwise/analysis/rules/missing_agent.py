@@ -5,7 +5,6 @@ from taintwise.analysis.rules.rule import Diagnostic, Rule, pool_names, where_gr
 from taintwise.catalog.components import likely_component
 from taintwise.model.cluster import Cluster
 from taintwise.model.findings import Severity
-from taintwise.model.pools import Pool
 from taintwise.model.shapes import PodShape
 from taintwise.model.taints import Taint, Toleration
 from taintwise.model.text import listing
@@ -63,7 +62,8 @@ def _lacking(
         is_meant = is_device and _names_taint_of(template.shape, group)
         admitted = [agent for agent in agents if not _keeping_off(state, agent, group)]
         if group.pool is not None:
-            if (is_meant or not is_device) and not any(_selects_pool(state, each, group.pool) for each in admitted):
+            fits = (state.pool_fit(state.admitted(agent), group.pool) for agent in admitted)
+            if (is_meant or not is_device) and not any(fit.is_selected for fit in fits):
                 yield group, 0
             continue
         nodes = selected if is_meant and not admitted else selected & feasible
@@ -80,10 +80,6 @@ def _names_taint_of(shape: PodShape, group: NodeGroup) -> bool:
 
 def _keeping_off(state: ClusterState, agent: Workload, group: NodeGroup) -> list[Taint]:
     return untolerated(state.admitted(agent).shape.tolerations, group.lasting)
-
-
-def _selects_pool(state: ClusterState, agent: Workload, pool: Pool) -> bool:
-    return state.pool_fit(state.admitted(agent), pool).is_selected
 
 
 def _diagnostic(state: ClusterState, workload: Workload, need: str, agent: Workload, lacking: _Places) -> Diagnostic:

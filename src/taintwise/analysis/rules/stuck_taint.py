@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from taintwise.analysis.advice import untaint_command
-from taintwise.analysis.explain.taint_descriptions import describe_taint
 from taintwise.analysis.rules.rule import Diagnostic, Rule
+from taintwise.analysis.taint_descriptions import describe_taint
 from taintwise.analysis.taint_removers import TaintRemovers
 from taintwise.catalog.taints import TaintClass
 from taintwise.model.findings import Severity
@@ -16,7 +16,7 @@ from taintwise.scheduling.node_states import BEING_REMOVED
 from taintwise.state.cluster import ClusterState
 
 # cluster-autoscaler gives a node 15 minutes to start, and by default about as long to drain and go.
-_PATIENCE = {TaintClass.STARTUP: 15 * 60, TaintClass.DISRUPTION: 60 * 60}
+_OVERDUE_AFTER = {TaintClass.STARTUP: 15 * 60, TaintClass.DISRUPTION: 60 * 60}
 
 
 def _find(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]:
@@ -25,11 +25,8 @@ def _find(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]:
     now = max(filter(None, (node.reported for node in state.cluster.nodes)), default=None)
     for node in state.tainted_nodes.values():
         for position, taint in enumerate(node.taints):
-            if (
-                taint.is_hard
-                and state.classes.of(taint) in _PATIENCE
-                and (said := _judge(state, removers, node, taint, now))
-            ):
+            is_temporary = taint.is_hard and state.classes.of(taint) in _OVERDUE_AFTER
+            if is_temporary and (said := _judge(state, removers, node, taint, now)):
                 place, nodes = FieldRef(node.origin, ("spec", "taints", position)), state.index.named(node.name)
                 yield node.ref, Diagnostic(Severity.WARNING, place, *said, nodes, (node.pool,))
 
@@ -39,21 +36,19 @@ def _judge(
 ) -> tuple[str, str] | None:
     since = _since(state, removers, node, taint)
     age = now - since if now and since else None
-    if age is not None and age > _PATIENCE[state.classes.of(taint)]:
-        opening, holdups = f"It has had {taint} for {_rounded(age)}", removers.holdups(taint, node)
+    if age is not None and age > _OVERDUE_AFTER[state.classes.of(taint)]:
+        opening, obstacles = f"It has had {taint} for {_rounded(age)}", removers.obstacles(taint, node)
     else:
         # On a node that is known to be new, a remover that is not there yet may be on its way.
-        opening, holdups = (
-            f"It will keep {taint}",
-            removers.holdups(taint, node) if age is None or removers.of(taint) else [],
-        )
-        if not any(each.is_certain for each in holdups):
+        obstacles = removers.obstacles(taint, node) if age is None or removers.of(taint) else []
+        opening = f"It will keep {taint}"
+        if not any(each.is_certain for each in obstacles):
             return None
     message = f"{opening}, which keeps pods off. It should be removed by {describe_taint(state, taint).removed_by}."
-    hints = [each.remedy for each in holdups[:1]]
-    if not (holdups and removers.of(taint)):
+    hints = [each.remedy for each in obstacles[:1]]
+    if not (obstacles and removers.of(taint)):
         hints.append(f"If the node is fit for pods: {untaint_command(node.name, [taint])}")
-    return " ".join([message, *(each.cause for each in holdups)]), " ".join(hints)
+    return " ".join([message, *(each.cause for each in obstacles)]), " ".join(hints)
 
 
 def _since(state: ClusterState, removers: TaintRemovers, node: Node, taint: Taint) -> float | None:

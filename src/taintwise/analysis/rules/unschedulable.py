@@ -1,9 +1,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from taintwise.analysis.advice import KEEP_OFF_FARGATE, SELECT_FOR_FARGATE, untaint_advice
+from taintwise.analysis.advice import KEEP_OFF_FARGATE, SELECT_FOR_FARGATE, mistaken_entry, untaint_advice
 from taintwise.analysis.explain.reported import explain_reported
-from taintwise.analysis.mistakes import mistaken_entry
 from taintwise.analysis.replicas import Shortfall, fits_nodes, replica_shortfall
 from taintwise.analysis.rules.rule import Diagnostic, Rule, where, with_fix
 from taintwise.analysis.unseen_pools import may_have_pool_at_zero

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
 
-from taintwise.analysis.mistakes import mistaken_entry
+from taintwise.analysis.advice import mistaken_entry
 from taintwise.analysis.rules.rule import Diagnostic, Rule, where
 from taintwise.catalog.taints import TaintClass
 from taintwise.model.findings import Severity
