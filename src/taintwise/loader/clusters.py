@@ -83,12 +83,8 @@ def _stored_shapes(contents: ObjectSet) -> set[PodShape]:
 
 
 def _repeated_nodes(read: list[Node], kept: dict[str, Node]) -> Iterator[Assumption]:
-    dropped = (node for node in read if node.origin.kind is not OriginKind.LIVE)
-    differing = {node.name for node in dropped if (node.labels, node.taints) != _scheduling_facts(kept[node.name])}
+    pairs = ((node, kept[node.name]) for node in read if node.origin.kind is not OriginKind.LIVE)
+    differing = {node.name for node, last in pairs if (node.labels, node.taints) != (last.labels, last.taints)}
     if differing:
         message = f"The input has differing versions of {named('node', sorted(differing))}; the last one read is used."
         yield Assumption("repeated-node", message)
-
-
-def _scheduling_facts(node: Node) -> tuple[object, object]:
-    return node.labels, node.taints

@@ -138,12 +138,10 @@ def _has_objects(outcome: object) -> bool:
 
 
 def _has_pods_or_nodes(outcome: object) -> bool:
-    from taintwise.decode.pools.readers import is_pool_kind
-
     if not isinstance(outcome, ObjectSet):
         return False
     objects = outcome.declared or outcome.lone_pods or outcome.owned_pods or outcome.nodes or outcome.releases
-    return bool(objects) or any(map(is_pool_kind, outcome.others))
+    return bool(objects) or _has_pools(outcome.others)
 
 
 def _passed_over(
@@ -190,22 +188,18 @@ def _build(contents: ObjectSet, policy: LoadedPolicy, name: str, errors: list[In
         try:
             return build_clusters(contents, policy, name)
         except InputError as error:
-            sound = [each for each in contents.others if not _is_from(each, error)]
-            if len(sound) == len(contents.others):
+            broken = [each for each in contents.others if error.file and each.origin.file == error.file]
+            if not broken:
                 raise
             if has_placeholder(error.excerpt):
-                unread = structs.replace(unrendered(error).unread, may_define_nodes=_declares_pools(contents, error))
+                unread = structs.replace(unrendered(error).unread, may_define_nodes=_has_pools(broken))
                 contents = replace(contents, unread=[*contents.unread, unread])
             else:
                 errors.append(error)
-            contents = replace(contents, others=sound)
+            contents = replace(contents, others=[each for each in contents.others if each.origin.file != error.file])
 
 
-def _declares_pools(contents: ObjectSet, error: InputError) -> bool:
+def _has_pools(documents: list[Document]) -> bool:
     from taintwise.decode.pools.readers import is_pool_kind
 
-    return any(is_pool_kind(each) for each in contents.others if _is_from(each, error))
-
-
-def _is_from(document: Document, error: InputError) -> bool:
-    return bool(error.file) and document.origin.file == error.file
+    return any(map(is_pool_kind, documents))

@@ -127,14 +127,10 @@ class Kustomization(Struct, frozen=True):
         references = self.references(*_PLUGIN_FIELDS)
         inner = (each for reference in references for each in kustomizations_under(Kustomization.at(reference.path)))
         files = [*references, *(reference for each in inner for reference in each.references(*RESOURCE_FIELDS))]
-        inline = (each for field in _PLUGIN_FIELDS for each in self.inline_documents(field))
+        entries = (each for field in _PLUGIN_FIELDS if isinstance(own := self.get(field), list) for each in own)
+        texts = (each for each in entries if isinstance(each, str) and _is_inline(each))
+        inline = (each for text in texts for each in inline_documents(text, str(self.file)))
         return [*(document for file in files for document in source_documents(file.path)), *inline]
-
-    def inline_documents(self, field: str) -> Iterator[Document]:
-        entries = self.get(field)
-        for entry in entries if isinstance(entries, list) else ():
-            if isinstance(entry, str) and _is_inline(entry):
-                yield from inline_documents(entry, str(self.file))
 
 
 def _is_inline(text: str) -> bool:

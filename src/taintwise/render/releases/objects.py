@@ -23,14 +23,10 @@ def as_written(document: Document) -> Document:
     """A manifest in a plain folder stays one that `fix` can edit, unless the release changes its spec."""
     source_map = document.origin.locator
     base = source_map.base if isinstance(source_map, KustomizeSourceMap) else None
-    is_direct = base and not Kustomization.at(Path(base.origin.file).parent)
-    if (
-        base
-        and is_direct
-        and all(dig(base.data, *at) == dig(document.data, *at) for at in (["spec"], ["metadata", "name"]))
-    ):
-        return Document.of_data(document.data, base.origin)
-    return document
+    if base is None or Kustomization.at(Path(base.origin.file).parent):
+        return document
+    is_same = all(dig(base.data, *at) == dig(document.data, *at) for at in (["spec"], ["metadata", "name"]))
+    return Document.of_data(document.data, base.origin) if is_same else document
 
 
 def in_namespace(documents: Sequence[Document], namespace: str) -> list[Document]:
