@@ -5,23 +5,23 @@ import os
 import shutil
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
-from bench import choices, churn, commands, gates, growth, reaction, releases, single_pass, startup, webhook
 from bench.hardware import describe_hardware
 from bench.rows import HEADER, WrongAnswerError
 from bench.setting import Setting
 from controlplane import MissingToolError
 
-GROUPS = {
-    module.__name__.removeprefix("bench.").replace("_", "-"): module.rows
-    for module in (startup, releases, commands, growth, choices, single_pass, reaction, gates, webhook, churn)
-}
+_ON_FILES = ("startup", "releases", "commands", "yaml-files", "growth")
+_LIVE = ("choices", "limit", "single-pass", "questions", "reaction", "gates", "webhook")
+USUAL_GROUPS = (*_ON_FILES, *_LIVE)
+GROUPS = (*USUAL_GROUPS, "churn")  # which takes an hour
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; by default all")
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; by default all but churn")
     parser.add_argument("--scale", type=float, default=1, help="this share of the nodes and pods, from 0.1 to 1")
     parser.add_argument("--rounds", type=int, default=3, help="a figure is the median of this many runs")
     parser.add_argument("--descheduler", default=os.environ.get("DESCHEDULER"), help="the path of its binary")
@@ -47,8 +47,8 @@ def main():
         tempfile.TemporaryDirectory(prefix="bench-") as folder,
         Setting(Path(folder), arguments.scale, arguments.rounds, arguments.descheduler) as setting,
     ):
-        for name in arguments.groups or GROUPS:
-            for row in GROUPS[name](setting):
+        for name in arguments.groups or USUAL_GROUPS:
+            for row in import_module(f"bench.{name.replace('-', '_')}").rows(setting):
                 print(row, flush=True)
                 missed += row.is_met is False
     print(f"\nEvery answer was right. Targets missed: {missed}.")

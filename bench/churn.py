@@ -3,6 +3,7 @@
 import itertools
 import time
 
+from bench.gates import AGENT, GATE, JOINING
 from bench.generator import Generator, Size
 from bench.live import LoadedCluster
 from bench.programs import NO_LIMITS, Controller
@@ -15,9 +16,8 @@ _STEP = 2  # seconds between new nodes
 _KEPT = 20  # of the new nodes at a time
 _REPLICAS = 5
 _RETIRED = m.taint("example.com/retired")
-_AGENT = m.daemonset("agent", tolerations=[m.toleration()], nodeSelector={"joining": "true"})
 _POLICY = {
-    "gates": [{"name": "net", "daemonSets": ["default/agent"], "nodeSelector": "joining=true", "stableFor": "0s"}],
+    "gates": [GATE],
     "evict": {"taints": [_RETIRED["key"]], "maxPerOwner": None, "settleFor": "0s"},
     "limits": NO_LIMITS,
 }
@@ -27,7 +27,7 @@ def rows(setting):
     with ControlPlane() as plane:
         cluster = LoadedCluster(plane, Generator(Size(100, 3000)).objects())
         cluster.load()
-        agent, seconds, early = cluster.client.apply(_AGENT), _SECONDS * setting.scale, None
+        agent, seconds, early = cluster.client.apply(AGENT), _SECONDS * setting.scale, None
         with Controller(setting.folder, cluster, **_POLICY) as controller:
             start = time.monotonic()
             for number in itertools.takewhile(lambda _: time.monotonic() - start < seconds, itertools.count()):
@@ -44,7 +44,7 @@ def rows(setting):
 
 def _join(client, name, agent):
     """A node with its agent, and a Deployment of its own shape."""
-    client.create(m.node(name, labels={"joining": "true"}))
+    client.create(m.node(name, labels=JOINING))
     spec = {"node": name, "status": m.running()}
     client.create(m.pod(name, owner=agent, labels={"app": "agent"}, tolerations=[m.toleration()], **spec))
     client.create(m.deployment(name, replicas=_REPLICAS))

@@ -13,11 +13,11 @@ def rows(setting):
     yield against("explain / check", "s", explain.seconds, check.seconds, 1.5)
     yield against("simulate fail --zone / check", "s", fail.seconds, check.seconds, 3)
     yield against("simulate drain --each / check", "s", drain.seconds, check.seconds, 5)
-    dump = setting.dump(Size(), indented=True)
+    dump = setting.dump(Size(), "indented")
     loaded, check = side_by_side(setting.rounds, dump.json_load, dump.check)
     yield from _against_json_load(f"check, {dump.megabytes:.0f} MB indented", check, loaded)
 
 
 def _against_json_load(work, check, loaded):
-    yield against(f"{work} / json.load: time", "s", check.seconds, loaded.seconds, 1 / 3)
+    yield against(f"{work} / json.load: time", "s", check.seconds, loaded.seconds, 0.25)
     yield against(f"{work} / json.load: memory", "MB", check.megabytes, loaded.megabytes, 1 / 3)

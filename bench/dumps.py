@@ -13,10 +13,10 @@ _ZONE = "zone-0"
 
 
 class Dump:
-    def __init__(self, path, size, *, indented=False):
+    def __init__(self, path, size, form):
         self.path = path
         with path.open("wb") as stream:
-            self.truth = write_dump(stream, size, indented=indented)
+            self.truth = write_dump(stream, size, form)
             stream.flush()
             os.fsync(stream.fileno())  # or the disk would be busy with it during a measurement
 

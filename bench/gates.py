@@ -14,8 +14,8 @@ from controlplane import manifests as m
 
 _NODES = 200
 _WRITES_AT_ONCE = 32  # as the controller
-_LABELS = {"joining": "true"}
-_AGENT = m.daemonset("agent", tolerations=[m.toleration()], nodeSelector=_LABELS)
+JOINING = {"joining": "true"}
+AGENT = m.daemonset("agent", tolerations=[m.toleration()], nodeSelector=JOINING)
 GATE = {
     "name": "net",
     "daemonSets": ["default/agent"],
@@ -27,7 +27,7 @@ GATE = {
 
 def rows(setting):
     cluster = setting.live
-    agent = cluster.client.apply(_AGENT)
+    agent = cluster.client.apply(AGENT)
     names = [f"joining-{number:03}" for number in range(_NODES)]
     rounds = [_round(setting, agent, names) for _ in range(setting.rounds)]
     cluster.client.delete("DaemonSet", "agent")
@@ -40,7 +40,7 @@ def _round(setting, agent, names):
     cluster, client = setting.live, setting.live.client
 
     def join(name):
-        client.create(m.node(name, labels=_LABELS))
+        client.create(m.node(name, labels=JOINING))
         client.create(m.pod(name, node=name, owner=agent, labels={"app": "agent"}, tolerations=[m.toleration()]))
 
     def turn_ready(name):

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import msgspec
+import yaml
 
 from controlplane import manifests as m
 
@@ -152,12 +153,27 @@ def key_of(pod):
     return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
 
 
-def write_dump(stream, size, *, indented=False):
-    """As `kubectl get nodes,deployments,replicasets,pods -A -o json`, with one object a line unless `indented`."""
-    generator, margin = Generator(size), b"\n" + b" " * 8 * indented
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data):
+        return True
+
+
+def to_yaml(value):
+    return yaml.dump(value, Dumper=_Dumper, encoding="utf-8")
+
+
+def write_dump(stream, size, form="compact"):
+    """As `kubectl get nodes,deployments,replicasets,pods -A` prints JSON or YAML, or with one object a line."""
+    generator, is_indented = Generator(size), form == "indented"
+    if form == "yaml":
+        stream.write(b"apiVersion: v1\nitems:\n")
+        stream.writelines(to_yaml([item]) for item in generator.objects())
+        stream.write(b'kind: List\nmetadata:\n  resourceVersion: ""\n')
+        return generator.truth
+    margin = b"\n" + b" " * 8 * is_indented
     stream.write(b'{\n    "apiVersion": "v1",\n    "items": [')
     for count, item in enumerate(generator.objects()):
-        text = msgspec.json.format(msgspec.json.encode(item, order="sorted"), indent=4 * indented)
+        text = msgspec.json.format(msgspec.json.encode(item, order="sorted"), indent=4 * is_indented)
         stream.write(b"," * bool(count) + margin + text.replace(b"\n", margin))
     stream.write(b'\n    ],\n    "kind": "List",\n    "metadata": {\n        "resourceVersion": ""\n    }\n}\n')
     return generator.truth
@@ -168,9 +184,9 @@ def main():
     for name in ("nodes", "pods", "replicas"):
         parser.add_argument(f"--{name}", type=int, default=getattr(Size, name))
     parser.add_argument("--apart", action="store_true", help="give each Deployment a spread and an anti-affinity")
-    parser.add_argument("--indented", action="store_true", help="indent as kubectl does")
+    parser.add_argument("--form", choices=("compact", "indented", "yaml"), default="compact")
     given = parser.parse_args()
-    write_dump(sys.stdout.buffer, Size(given.nodes, given.pods, given.replicas, given.apart), indented=given.indented)
+    write_dump(sys.stdout.buffer, Size(given.nodes, given.pods, given.replicas, given.apart), given.form)
 
 
 if __name__ == "__main__":

@@ -5,9 +5,11 @@ import queue
 import socket
 import threading
 import time
-from collections import deque
+from base64 import b64decode
+from collections import defaultdict, deque
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from urllib.parse import urlencode
 
 import msgspec
@@ -35,8 +37,35 @@ class LoadedCluster:
         for name in names:
             self.client.apply(m.namespace(name))
         in_parallel(self.client.create, (each for each in self._objects if each["kind"] != "Pod"))
-        in_parallel(self.client.create, self.pods.values())
+        if self.truth:
+            replicas = defaultdict(list)
+            for key, pod in self.pods.items():
+                replicas[key.rpartition("-")[0]].append(pod)
+            in_parallel(self._create_replicas, replicas.values())
+        else:
+            in_parallel(self.client.create, self.pods.values())
         gc.freeze()  # a pause to collect these objects would be charged to whatever is being timed
+
+    def _create_replicas(self, pods):
+        """The API server makes the first. The rest are copies of what it stored, which is thirty times as quick."""
+        first, *others = [self.client.create(pods[0]), *pods[1:]]
+        stored = b64decode(self._etcd("range", {"key": _etcd_key(first)})["kvs"][0]["value"])
+        puts = []
+        for pod in others:
+            value = stored
+            for part, field in (("metadata", "name"), ("metadata", "uid"), ("spec", "nodeName")):
+                value = value.replace(*(each[part].get(field, "").encode() for each in (first, pod)))
+            puts.append({"requestPut": {"key": _etcd_key(pod), "value": value}})
+        self._etcd("txn", {"success": puts})
+
+    def _etcd(self, verb, request):
+        """msgspec writes bytes as base64, which is what etcd's gateway wants."""
+        with closing(HTTPConnection("127.0.0.1", self.plane.etcd_port)) as connection:
+            connection.request("POST", f"/v3/kv/{verb}", msgspec.json.encode(request))
+            reply = msgspec.json.decode(connection.getresponse().read())
+        if "header" not in reply:
+            raise WrongAnswerError(f"etcd said {reply}")
+        return reply
 
     def take_evicted(self):
         """The pods that were evicted, or are gone. They are put back as they were."""
@@ -66,6 +95,10 @@ class LoadedCluster:
             connection.sock.shutdown(socket.SHUT_RDWR)
             watch.join()
             connection.close()
+
+
+def _etcd_key(pod):
+    return f"/registry/pods/{key_of(pod)}".encode()
 
 
 class Watch(threading.Thread):

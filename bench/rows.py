@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-_LAYOUT = "{:<58} {:>9} {:>9} {:>7}  {:<16} {}"
+_LAYOUT = "{:<64} {:>9} {:>9} {:>7}  {:<16} {}"
 HEADER = _LAYOUT.format("Work", "Measured", "Baseline", "Ratio", "Target", "").rstrip()
 _DIGITS = {"s": 2, "ms": 1, "MB": 0, "%": 2, "pods": 0}
 

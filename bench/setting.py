@@ -18,15 +18,19 @@ class Setting(ExitStack):
         self.descheduler = descheduler
         self._dumps = {}
 
-    def dump(self, size, *, indented=False):
-        if (size, indented) not in self._dumps:
-            path = self.folder / f"dump-{len(self._dumps)}.json"
-            self._dumps[size, indented] = Dump(path, size.scaled(self.scale), indented=indented)
-        return self._dumps[size, indented]
+    def dump(self, size, form="compact"):
+        if (size, form) not in self._dumps:
+            path = self.folder / f"dump-{len(self._dumps)}.{'yaml' if form == 'yaml' else 'json'}"
+            self._dumps[size, form] = Dump(path, size.scaled(self.scale), form)
+        return self._dumps[size, form]
 
     @cached_property
     def live(self):
-        generated = Generator(Size(1000, 30_000).scaled(self.scale))
-        cluster = LoadedCluster(self.enter_context(ControlPlane()), generated.objects(), generated.truth)
+        return self.load(Size(1000, 30_000), self)
+
+    def load(self, size, stack):
+        """A cluster that lasts as long as the stack."""
+        generated = Generator(size.scaled(self.scale))
+        cluster = LoadedCluster(stack.enter_context(ControlPlane()), generated.objects(), generated.truth)
         cluster.load()
         return cluster

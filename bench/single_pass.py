@@ -15,7 +15,7 @@ def rows(setting):
         expect(f"the pods that {name} evicted", cluster.take_evicted(), cluster.truth.violators)
         return cost
 
-    for node_fit, most_time in ((True, 1 / 2), (False, 1)):
+    for node_fit, most_time in ((True, 0.3), (False, 0.6)):
         policy = descheduler_policy(setting.folder, {"nodeFit": node_fit})
         work = f"run --once, {len(cluster.truth.violators)} pods, nodeFit {'on' if node_fit else 'off'}"
         ours = partial(trial, "taintwise", partial(taintwise_pass, cluster, policy))
@@ -26,4 +26,4 @@ def rows(setting):
         theirs = partial(trial, "descheduler", partial(descheduler_pass, setting.descheduler, cluster, policy))
         cost, baseline = side_by_side(setting.rounds, ours, theirs)
         yield against(f"{work} / descheduler: time", "s", cost.seconds, baseline.seconds, most_time)
-        yield against(f"{work} / descheduler: memory", "MB", cost.megabytes, baseline.megabytes, 1 / 4)
+        yield against(f"{work} / descheduler: memory", "MB", cost.megabytes, baseline.megabytes, 0.15)

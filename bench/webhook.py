@@ -14,7 +14,7 @@ import msgspec
 from bench.generator import key_of
 from bench.measuring import p99
 from bench.programs import Controller
-from bench.rows import WrongAnswerError, expect, under
+from bench.rows import WrongAnswerError, against, expect, under
 from controlplane import free_port, wait_until
 from controlplane import manifests as m
 
@@ -37,8 +37,12 @@ def rows(setting):
         steady, listing = asyncio.run(_latencies(setting, controller, port))
         if not any("pods" in line and "too old" in line for line in controller.log().splitlines()):
             raise WrongAnswerError("the controller did not list the pods again")
-    yield under(f"webhook, {_RATE} reviews a second: p99 of {len(steady)}", "ms", 1000 * p99(steady), 20)
-    yield under(f"the same while it lists again: p99 of {len(listing)}", "ms", 1000 * p99(listing), 250)
+    yield under(f"webhook, {_RATE} reviews a second: p99 of {len(steady)}", "ms", _p99_ms(steady), 20)
+    yield against(f"while it lists again, p99 of {len(listing)} / idle", "ms", _p99_ms(listing), _p99_ms(steady), 5)
+
+
+def _p99_ms(latencies):
+    return 1000 * p99(latencies)
 
 
 async def _latencies(setting, controller, port):

@@ -1,0 +1,38 @@
+"""The controller at Kubernetes' own limit of 5,000 nodes and 150,000 pods, on a real API server."""
+
+import time
+from contextlib import ExitStack
+
+from bench import bare_client
+from bench.generator import RETIRING, Size
+from bench.measuring import Cost, run, side_by_side
+from bench.programs import Controller
+from bench.rows import against, expect, under
+
+_LISTED = ("/api/v1/nodes", "/api/v1/pods", "/api/v1/namespaces", "/apis/apps/v1/deployments")
+_POLICY = {"evict": {"taints": [RETIRING["key"]], "dryRun": True, "maxPerOwner": None}}
+
+
+def rows(setting):
+    with ExitStack() as stack:
+        cluster = setting.load(Size(), stack)
+        nodes, pods = len(cluster.truth.zones), len(cluster.pods)
+
+        def controller():
+            start = time.perf_counter()
+            with Controller(setting.folder, cluster, **_POLICY) as running:
+                seconds = time.perf_counter() - start
+                (synced,) = running.records("in sync")
+                expect("the nodes and pods that it holds", [(synced["nodes"], synced["pods"])], [(nodes, pods)])
+                running.wait_until_idle()
+                judged = (each["pod"] for each in running.records("action") if "pod" in each)
+                expect("the pods that it would evict or holds back", judged, cluster.truth.violators)
+                return Cost(seconds, running.megabytes("VmHWM"))
+
+        def bare():
+            return run(*bare_client.command(cluster.plane, "list", *_LISTED))
+
+        ours, listed = side_by_side(setting.rounds, controller, bare)
+    work = f"run, {nodes:,} nodes and {pods:,} pods"
+    yield against(f"{work}: ready / a bare list", "s", ours.seconds, listed.seconds, 1.3)
+    yield under(f"{work}: memory", "MB", ours.megabytes, 400)
