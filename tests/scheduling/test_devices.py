@@ -178,3 +178,10 @@ def test_cel_is_judged_only_where_it_is_understood(expression, answer):
 def test_a_rule_whose_kind_is_misspelt_is_not_passed_over(tmp_path, kind):
     (error,) = taintwise.load(write(tmp_path, taint_rule("r", HOT, pool="n1") | {"kind": kind})).errors
     assert "did you mean DeviceTaintRule?" in str(error)
+
+
+@pytest.mark.parametrize("taint", [HOT | {"effect": "noexecute"}, {"key": "a"}, None])
+def test_a_slip_in_a_device_taint_is_not_a_taint_that_does_nothing(tmp_path, taint):
+    for written in (taint_rule("r", taint, pool="n1"), gpus("n1", taints=[taint])):
+        (error,) = taintwise.load(write(tmp_path, written)).errors
+        assert "a device taint needs a key" in str(error)

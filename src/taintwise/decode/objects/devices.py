@@ -11,7 +11,10 @@ from taintwise.decode.objects.metadata import name_of
 from taintwise.decode.objects.templates import read_node_terms
 from taintwise.formats.documents import Document
 from taintwise.model import devices as model
+from taintwise.model.errors import nearest
 from taintwise.model.frozen import FrozenMap
+from taintwise.model.origins import FieldPath
+from taintwise.model.taints import NO_EXECUTE, NO_SCHEDULE, Taint
 from taintwise.model.units import epoch_seconds
 
 
@@ -153,21 +156,32 @@ def read_slice(document: Document) -> model.ResourceSlice:
         pool=spec.pool.name,
         generation=spec.pool.generation,
         slice_count=spec.pool.resource_slice_count,
-        devices=tuple(_device(spec, each.name, each.basic or each) for each in spec.devices),
+        devices=tuple(_device(document, spec, each.name, each.basic or each) for each in spec.devices),
     )
 
 
-def _device(spec: _SliceSpec, name: str, written: _Device) -> model.Device:
+def _device(document: Document, spec: _SliceSpec, name: str, written: _Device) -> model.Device:
     reach = written if spec.per_device_node_selection else spec
     return model.Device(
         id=model.DeviceId(spec.driver, spec.pool.name, name),
         node_name=reach.node_name,
         node_terms=read_node_terms(reach.node_selector),
         attributes=FrozenMap(_attributes(spec.driver, written)),
-        taints=read_taints(written.taints),
+        taints=_taints(document, written.taints, ("spec", "devices")),
         is_shareable=written.allow_multiple_allocations,
         uses_counters=bool(written.consumes_counters),
     )
+
+
+def _taints(document: Document, written: object, path: FieldPath) -> tuple[Taint, ...]:
+    """An effect that is not known does nothing, as in the scheduler. No API server stores one that is a slip."""
+    taints = read_taints(written)
+    for taint in taints:
+        is_known = taint.effect in (NO_SCHEDULE, NO_EXECUTE)
+        meant = not is_known and nearest(taint.effect, (NO_SCHEDULE, NO_EXECUTE), count=1, cutoff=0.8)
+        if meant or not (taint.key and taint.effect):
+            raise document.error("a device taint needs a key, and the effect NoSchedule, NoExecute or None", path)
+    return taints
 
 
 def _attributes(driver: str, written: _Device) -> Iterator[tuple[str, str | int | bool]]:
@@ -195,7 +209,7 @@ def read_taint_rule(document: Document) -> model.DeviceTaintRule:
     spec = document.typed(DeviceTaintRule).spec
     selector = spec.device_selector or _RuleSelector()
     return model.DeviceTaintRule(
-        taint=read_taints([spec.taint])[0],
+        taint=_taints(document, [spec.taint], ("spec", "taint"))[0],
         has_selector=spec.device_selector is not None,
         driver=selector.driver,
         pool=selector.pool,
