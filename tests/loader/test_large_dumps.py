@@ -1,4 +1,4 @@
-"""A second process helps to read a large JSON array. The answer and the errors are those of one process."""
+"""Other processes help to read a large JSON array. The answer and the errors are those of one process."""
 
 import json
 import subprocess

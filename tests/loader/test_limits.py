@@ -16,9 +16,9 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n
 TOWER = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} {'[' * 100}*a{n}{']' * 100}\n" for n in range(20))
 
 
-def refusal(file):
+def refusal(file, mebibytes=400):
     def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (400 * 2**20,) * 2)
+        resource.setrlimit(resource.RLIMIT_DATA, (mebibytes * 2**20,) * 2)
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
     done = subprocess.run([*TAINTWISE, "check", file], capture_output=True, text=True, preexec_fn=cap, check=False)
@@ -65,3 +65,8 @@ def test_what_is_just_within_the_limits_is_read():
     depth = limits.MAX_DEPTH - 1
     write({"in.yaml": f"{dump(stuck())}---\n{YAML}spec: {'[' * depth}{']' * depth}\n"})
     assert checked("in.yaml").workloads == 1
+
+
+def test_yaml_that_does_not_fit_in_memory_is_refused():
+    write({"in.yaml": YAML + "spec: &all\n" + "- {a: {}}\n" * 500_000})
+    assert "out of memory" in refusal("in.yaml", 120)

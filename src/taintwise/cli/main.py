@@ -11,7 +11,7 @@ from typer.core import TyperGroup
 
 from taintwise import __version__
 from taintwise.cli.console import complain, discard_output
-from taintwise.model.errors import TaintwiseError
+from taintwise.model.errors import InputError, TaintwiseError
 
 _GROUPS = {
     "Check and Fix Commands": ("check", "fix", "diff"),
@@ -85,5 +85,9 @@ def main() -> None:
     except BrokenPipeError:
         discard_output()
         sys.exit(_PIPE_CLOSED)
+    except MemoryError:
+        pass  # its traceback still holds the memory
     finally:
         gc.freeze()  # else the interpreter searches every object for cycles on its way out
+    complain("out of memory")  # every other way out is an exit
+    sys.exit(InputError.exit_code)

@@ -6,7 +6,6 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
-from taintwise.formats.json_reader import JsonLocator
 from taintwise.formats.limits import MAX_DEPTH, TOO_DEEP, depth_of
 from taintwise.model.errors import InputError
 from taintwise.model.origins import LIVE, FieldPath, FieldRef, Origin, dotted
@@ -52,14 +51,18 @@ class Document:
         return cls(api_version, kind, LIVE, bytes(json))
 
     @classmethod
-    def of_json(cls, json: bytes, source: Origin, line: int, path: FieldPath) -> "Document":
-        """An object at this line and path of a JSON document."""
-        origin = Origin(source.kind, source.file, line, source.document, path, JsonLocator(source.file, json, line))
+    def of_json(cls, json: bytes, origin: Origin) -> "Document":
         if plain := _PLAIN_HEADER.match(json):
             return cls(plain[1].decode(), plain[2].decode(), origin, json)
         document = cls("", "", origin, json)
         header = document.typed(_Header) if json.startswith(b"{") else _Header()
         return cls(header.api_version, header.kind, origin, json)
+
+    def as_item_of(self, list_version: str, list_kind: str) -> "Document":
+        """The items of a typed list, such as a PodList from the raw API, do not state their kind."""
+        if not self.kind and list_kind not in ("List", ""):
+            self.api_version, self.kind = list_version, list_kind.removesuffix("List")
+        return self
 
     @property
     def group(self) -> str:

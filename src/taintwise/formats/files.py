@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from taintwise.formats.json_reader import Buffer
+from taintwise.formats.buffers import Buffer
 from taintwise.formats.limits import MAX_JSON_BYTES, MAX_TEXT_BYTES, TOO_LARGE_FOR_TEXT
 from taintwise.formats.text import json_start, refuse_binary
 from taintwise.model.errors import InputError, did_you_mean
@@ -55,6 +55,8 @@ def _read_stream(stream: BinaryIO, name: str) -> Buffer:
         size = status.st_size if stat.S_ISREG(status.st_mode) else 0
     except OSError:  # a stream with no descriptor
         size = 0
+    if 0 < size < _MAP_FROM_BYTES:
+        return stream.read()
     head = stream.read(_MAP_FROM_BYTES)
     if len(head) < _MAP_FROM_BYTES:
         return head

@@ -1,16 +1,15 @@
 """JSON of any size, taken one object at a time so that a dump is never whole in memory."""
 
-import mmap
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 import msgspec
 
+from taintwise.formats.buffers import Buffer, ForwardReader
 from taintwise.formats.limits import MAX_OBJECT_BYTES, TOO_DEEP
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, Location
-
-Buffer = bytes | mmap.mmap
 
 _SKIP_VALUE = msgspec.json.Decoder(msgspec.Raw)
 _TOKEN = re.compile(rb"[^ \t\r\n]|\Z")
@@ -18,21 +17,18 @@ _NEXT_OBJECT = re.compile(rb",[ \t\r\n]*(?=\{)")
 _PLAIN_KEY = re.compile(rb'[ \t\r\n]*"(\w{1,64})":')
 _BYTE_OFFSET = re.compile(r" \(byte ([0-9]+)\)")
 _NOT_A_KEY = {b"}": "a comma comes before the closing brace", b"/": "comments are not allowed"}
-_RELEASE_EVERY = 2**24
 _READ_AHEAD_AFTER = 2**23  # bytes of one array
 _EXCERPT_BYTES = 160
 
 
-class JsonCursor:
+class JsonCursor(ForwardReader):
     """Walks forwards through JSON. It steps over values at msgspec's speed, without building them."""
 
     def __init__(self, buffer: Buffer, file: str, start: int = 0, first_line: int = 1) -> None:
+        super().__init__(buffer, first_line)
         self.position = start
-        self._buffer = buffer
-        self._state = memoryview(buffer)
+        self._view = memoryview(buffer)
         self._file = file
-        self._line = first_line
-        self._counted = self._released = 0
 
     def peek(self) -> bytes:
         """Move to the next token and return its first byte, or nothing at the end."""
@@ -44,7 +40,7 @@ class JsonCursor:
     def line(self) -> int:
         """The line of the next token."""
         self.peek()
-        return self._line_at(self.position)
+        return self.line_at(self.position)
 
     def take(self) -> bytes:
         """The next value's text."""
@@ -55,20 +51,12 @@ class JsonCursor:
         start, self.position = self.position, self._end_of_value()
         if self.position - start > MAX_OBJECT_BYTES:
             raise self._error(f"one value is larger than {MAX_OBJECT_BYTES // 2**20} MiB", start)
-        text = self._passed(start)
+        text = self.between(start, self.position)
         if self._counted == start:
             self._counted = self.position
             if b"\n" in text:  # looking is many times quicker than counting
                 self._line += text.count(b"\n")
         return text
-
-    def _passed(self, start: int) -> bytes:
-        """The value just stepped over. Now and then the mapped pages before it are let go."""
-        if start - self._released > _RELEASE_EVERY and isinstance(self._buffer, mmap.mmap):
-            self._released = start - start % mmap.PAGESIZE
-            if hasattr(mmap, "MADV_DONTNEED"):
-                self._buffer.madvise(mmap.MADV_DONTNEED, 0, self._released)
-        return self._buffer[start : self.position]
 
     def skip(self, text: bytes) -> bool:
         is_next = self._buffer[self.position : self.position + len(text)] == text
@@ -128,7 +116,7 @@ class JsonCursor:
         for line, start, end, last_line in read_ahead(spans):
             self._counted = self.position = end
             self._line = last_line
-            yield line, self._passed(start)
+            yield line, self.between(start, end)
 
     def _entries(self, closer: bytes) -> Iterator[int]:
         self.peek()
@@ -150,7 +138,7 @@ class JsonCursor:
 
     def _end_of_value(self) -> int:
         try:
-            return self.position + len(_SKIP_VALUE.decode(self._state[self.position :]))
+            return self.position + len(_SKIP_VALUE.decode(self._view[self.position :]))
         except msgspec.DecodeError as error:
             message = str(error)
         except RecursionError:
@@ -164,14 +152,8 @@ class JsonCursor:
         cause = message[: offset.start()].removeprefix("JSON is malformed: ")
         raise self._error(f"not JSON: {cause}", self.position + int(offset[1]))
 
-    def _line_at(self, offset: int) -> int:
-        while self._counted < offset:
-            end = min(offset, self._counted + _RELEASE_EVERY)
-            self._line, self._counted = self._line + self._buffer[self._counted : end].count(b"\n"), end
-        return self._line
-
     def _error(self, cause: str, offset: int) -> InputError:
-        return InputError(cause, self._file, self._line_at(offset))
+        return InputError(cause, self._file, self.line_at(offset))
 
 
 class JsonLocator(msgspec.Struct, eq=False, gc=False):
@@ -182,7 +164,7 @@ class JsonLocator(msgspec.Struct, eq=False, gc=False):
     def locate(self, path: FieldPath) -> Location:
         offset = 0
         for step in path:
-            found = self._child(offset, step)
+            found = _children(self._text, self._file, offset).get(step)
             if found is None:
                 break
             offset = found
@@ -192,11 +174,14 @@ class JsonLocator(msgspec.Struct, eq=False, gc=False):
         excerpt = self._text[start : start + _EXCERPT_BYTES].partition(b"\n")[0].decode(errors="replace")
         return Location(self._file, self._line + self._text.count(b"\n", 0, offset), excerpt.strip())
 
-    def _child(self, offset: int, step: str | int) -> int | None:
-        cursor, found = JsonCursor(self._text, self._file, offset), None
-        opener = cursor.peek()
-        for name in cursor.members() if opener == b"{" else cursor.elements() if opener == b"[" else ():
-            cursor.peek()
-            found = cursor.position if name == step else found
-            cursor.take()
-        return found
+
+@lru_cache(maxsize=64)
+def _children(text: bytes, file: str, offset: int) -> dict[str | int, int]:
+    """Where each member or element starts. It is kept, since a Terraform plan is asked once for each resource."""
+    cursor, found = JsonCursor(text, file, offset), dict[str | int, int]()
+    opener = cursor.peek()
+    for name in cursor.members() if opener == b"{" else cursor.elements() if opener == b"[" else ():
+        cursor.peek()
+        found[name] = cursor.position
+        cursor.take()
+    return found

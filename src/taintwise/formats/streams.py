@@ -2,24 +2,22 @@
 
 import codecs
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from json import detect_encoding
-from typing import Any
 
 import msgspec
 
+from taintwise.formats.buffers import Buffer
 from taintwise.formats.documents import Document
-from taintwise.formats.json_reader import Buffer, JsonCursor
+from taintwise.formats.json_reader import JsonCursor, JsonLocator
 from taintwise.formats.limits import MAX_DEPTH, MAX_TEXT_BYTES, TOO_LARGE_FOR_TEXT
-from taintwise.formats.text import (
-    decode_text,
-    json_start,
-    refuse_binary,
-    without_chatter,
-    without_inner_marks,
-)
-from taintwise.formats.yaml_reader import YamlList, YamlLocator, read_yaml, split_lines
+from taintwise.formats.text import decode_text, json_start, refuse_binary
+from taintwise.formats.yaml_documents import yaml_documents
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, Origin, OriginKind
+
+_LARGE_YAML_BYTES = 2**20
 
 
 def documents_in(buffer: Buffer, file: str, kind: OriginKind = OriginKind.FILE) -> Iterator[Document]:
@@ -28,7 +26,7 @@ def documents_in(buffer: Buffer, file: str, kind: OriginKind = OriginKind.FILE) 
         buffer = text_of(buffer, file).encode()
     start = json_start(buffer)
     if start is None:
-        yield from yaml_documents(text_of(buffer, file), file, kind)
+        yield from _yaml_file_documents(buffer, file, kind)
         return
     count = 0
     try:
@@ -53,31 +51,17 @@ def text_of(buffer: Buffer, file: str) -> str:
     return decode_text(buffer[:], file)
 
 
-def yaml_documents(text: str, file: str, kind: OriginKind = OriginKind.FILE) -> Iterator[Document]:
-    lines = split_lines(text)
+def _yaml_file_documents(buffer: Buffer, file: str, kind: OriginKind) -> Iterator[Document]:
+    count = 0
+    if _LARGE_YAML_BYTES < len(buffer) <= MAX_TEXT_BYTES:
+        from taintwise.formats.yaml_dumps import dump_documents
 
-    def flatten(value: Any, line: int, index: int, path: FieldPath) -> Iterator[Document]:
-        origin = Origin(kind, file, line, index, path, YamlLocator(file, lines, value, line))
-        document = Document.of_data(value, origin)
-        if isinstance(value, dict) and "items" in value and document.kind.endswith("List"):
-            items = YamlList() if value["items"] is None else value["items"]
-            if not isinstance(items, YamlList):
-                raise document.error("items: expected a list", ("items",))
-            for position, (item, item_line) in enumerate(zip(items, items.lines, strict=True)):
-                for inner in flatten(item, item_line, index, (*path, "items", position)):
-                    yield _inheriting(inner, document.api_version, document.kind)
-        elif value is not None:
-            yield document
-
-    for index, (value, line) in enumerate(read_yaml(without_chatter(without_inner_marks(text)), file)):
-        yield from flatten(value, line, index, ())
-
-
-def _inheriting(item: Document, list_version: str, list_kind: str) -> Document:
-    """The items of a typed list, such as a PodList from the raw API, do not state their kind."""
-    if not item.kind and list_kind != "List":
-        item.api_version, item.kind = list_version, list_kind.removesuffix("List")
-    return item
+        with suppress(InputError):  # read as a whole, it is either fine or gives the error at its line
+            for document in dump_documents(buffer, file, kind):
+                count += 1
+                yield document
+            return
+    yield from islice(yaml_documents(text_of(buffer, file), file, kind), count, None)
 
 
 def _json_documents(cursor: JsonCursor, file: str, kind: OriginKind) -> Iterator[Document]:
@@ -93,7 +77,7 @@ def _json_documents(cursor: JsonCursor, file: str, kind: OriginKind) -> Iterator
 
 def _json_array(cursor: JsonCursor, source: Origin, path: FieldPath) -> Iterator[Document]:
     for position, (line, text) in enumerate(cursor.texts()):
-        document = Document.of_json(text, source, line, (*path, position))
+        document = _json_document(text, source, line, (*path, position))
         if document.kind.endswith("List") and len(path) < MAX_DEPTH:
             yield from _json_object(JsonCursor(text, source.file, first_line=line), source, (*path, position))
         else:
@@ -108,7 +92,7 @@ def _json_object(cursor: JsonCursor, source: Origin, path: FieldPath) -> Iterato
         is_list |= is_items
         if is_items and cursor.peek() == b"[":
             for item in _json_array(cursor, source, (*path, "items")):
-                if item.kind or _inheriting(item, header["apiVersion"], header["kind"] or "List").kind:
+                if item.kind or item.as_item_of(header["apiVersion"], header["kind"]).kind:
                     yield item
                 else:
                     kindless.append(item)  # the list's own kind may come after its items
@@ -116,9 +100,14 @@ def _json_object(cursor: JsonCursor, source: Origin, path: FieldPath) -> Iterato
             header[key] = _text_or_empty(cursor.take())
         else:
             cursor.take()
-    yield from (_inheriting(item, header["apiVersion"], header["kind"] or "List") for item in kindless)
+    yield from (item.as_item_of(header["apiVersion"], header["kind"]) for item in kindless)
     if not is_list:
-        yield Document.of_json(cursor.since(start), source, line, path)
+        yield _json_document(cursor.since(start), source, line, path)
+
+
+def _json_document(text: bytes, source: Origin, line: int, path: FieldPath) -> Document:
+    locator = JsonLocator(source.file, text, line)
+    return Document.of_json(text, Origin(source.kind, source.file, line, source.document, path, locator))
 
 
 def _text_or_empty(json: bytes) -> str:

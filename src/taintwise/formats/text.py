@@ -4,7 +4,7 @@ import codecs
 import re
 from json import detect_encoding
 
-from taintwise.formats.json_reader import Buffer
+from taintwise.formats.buffers import Buffer
 from taintwise.model.errors import InputError
 
 # What kubectl and helm print on stderr, which `2>&1` puts above the output.
@@ -14,10 +14,15 @@ _CHATTER_TEXT = re.compile(_CHATTER)
 _JSON_START = re.compile(rb'\s*+(?:\[\s*+)?\{\s*+["}/]')
 
 
-def json_start(buffer: Buffer) -> int | None:
-    """Where JSON begins, after a byte-order mark and chatter. None if it is not JSON in UTF-8."""
+def content_start(buffer: Buffer) -> int:
+    """After a byte-order mark and chatter."""
     chatter = _CHATTER_BYTES.match(buffer, len(codecs.BOM_UTF8) if buffer[:3] == codecs.BOM_UTF8 else 0)
-    start = chatter.end() if chatter else 0
+    return chatter.end() if chatter else 0
+
+
+def json_start(buffer: Buffer) -> int | None:
+    """None if it is not JSON in UTF-8."""
+    start = content_start(buffer)
     return start if _JSON_START.match(buffer, start) else None
 
 

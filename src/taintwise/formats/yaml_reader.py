@@ -6,18 +6,21 @@ and refuses an anchor that is defined twice.
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import yaml
+from msgspec import Struct
 
 from taintwise.formats.limits import MAX_ALIASED_VALUES, MAX_DEPTH, TOO_DEEP, depth_of
-from taintwise.formats.yaml_scalars import as_text, binary_scalar, plain_scalar
+from taintwise.formats.yaml_scalars import TYPED_STARTS, as_text, binary_scalar, plain_scalar
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, Location
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MERGE = object()
 _NO_KEY = object()
+_ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 _PLAIN_CAUSES = (
     (r"(?:\A|\n) *\t.*\Z", "a tab is used for indentation"),
     (r"(?:\A|\n)```.*\Z", "a Markdown fence was copied with it; remove the lines of ```"),
@@ -45,21 +48,34 @@ class YamlList(list[Any]):
         self.lines: list[int] = []
 
 
-class YamlLocator:
-    __slots__ = ("_file", "_line", "_text_lines", "_value")
+class SourceLines:
+    """It splits the text only when a line is asked for, which few are."""
 
-    def __init__(self, file: str, text_lines: list[str], value: object, line: int) -> None:
-        self._file, self._text_lines, self._value, self._line = file, text_lines, value, line
+    def __init__(self, file: str, text: str, first_line: int = 1) -> None:
+        self.file, self._text, self._first_line = file, text, first_line
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return split_lines(self._text)
+
+    def location(self, line: int) -> Location:
+        position = line - self._first_line
+        return Location(self.file, line, "".join(self._lines[position : position + 1]).strip())
+
+
+class YamlLocator(Struct, eq=False, gc=False):
+    source: SourceLines
+    value: Any
+    line: int
 
     def locate(self, path: FieldPath) -> Location:
-        value: Any = self._value
-        line = self._line
+        value, line = self.value, self.line
         for step in path:
             try:
                 line, value = value.lines[step], value[step]
             except (AttributeError, LookupError, TypeError):
                 break
-        return Location(self._file, line, "".join(self._text_lines[line - 1 : line]).strip())
+        return self.source.location(line)
 
 
 def split_lines(text: str) -> list[str]:
@@ -67,56 +83,61 @@ def split_lines(text: str) -> list[str]:
     return re.split("\r\n|[\n\r\x85\u2028\u2029]", text) if "\r" in text or not text.isascii() else text.split("\n")
 
 
-def read_yaml(text: str, file: str) -> Iterator[tuple[Any, int]]:
+def read_yaml(text: str, file: str, first_line: int = 1, *, has_aliases: bool = True) -> Iterator[tuple[Any, int]]:
     """Each document with its first line. An empty document is None."""
     try:
-        loader, builder = _Loader(text), _Builder(file)
+        loader, builder = _Loader(text), _Builder(file, first_line, MAX_ALIASED_VALUES * has_aliases)
         while (event := loader.get_event()) is not None:
             if isinstance(event, yaml.DocumentStartEvent):
                 yield builder.build(loader)
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error, text, file) from None
+        cause, line = _syntax_error(error, text)
+        raise InputError(cause, file, line and line + first_line - 1) from None
     except (yaml.YAMLError, UnicodeError):
         control = re.search("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]", text)
-        line = text.count("\n", 0, control.start()) + 1 if control else 1
+        line = text.count("\n", 0, control.start() if control else 0) + first_line
         raise InputError("not YAML: it has a control character, or is not text", file, line) from None
 
 
-def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> InputError:
+def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> tuple[str, int]:
     lines = split_lines(text.rstrip())
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark is not None]
     # A quote or a bracket that is never closed is noticed only at the end; the fault is where it opens.
     line = next((mark.line + 1 for mark in marks if mark.line < len(lines)), len(lines))
     cause = " ".join(part for part in (error.problem, error.context) if part)
     if "maximum nesting depth" in cause:  # libyaml looks ahead, so it may meet its own limit first
-        return InputError(TOO_DEEP, file, line)
+        return TOO_DEEP, line
     if text.startswith(("//", "/*")):
-        return InputError("not JSON: comments are not allowed", file)
+        return "not JSON: comments are not allowed", 0
     nearby = "\n".join(lines[max(line - 2, 0) : line])
     cause = next((plainly for pattern, plainly in _PLAIN_CAUSES if re.search(pattern, nearby)), cause)
-    return InputError(f"not YAML: {cause}", file, line)
+    return f"not YAML: {cause}", line
 
 
 class _Builder:
     """Builds documents without recursion."""
 
-    def __init__(self, file: str) -> None:
-        self._file = file
+    def __init__(self, file: str, first_line: int, most_aliased: int) -> None:
+        self._file, self._first_line, self._most_aliased = file, first_line, most_aliased
         self._anchors: dict[str, tuple[Any, int]] = {}  # the value, and how many values it holds
         self._repeated: dict[object, int] = {}
         self._aliased = 0
 
     def build(self, loader: Any) -> tuple[Any, int]:
         self._anchors, self._repeated = {}, {}
-        root = parent = YamlList()
+        root = YamlList()
+        parent: Any = root
         stack: list[tuple[Any, Any, int, str | None, int, int]] = []
         key: Any = _NO_KEY
         key_line = count = 0
+        next_event, first_line, scalar_event = loader.get_event, self._first_line, yaml.ScalarEvent
         while not root:
-            event = loader.get_event()
-            kind, line, spelling = type(event), event.start_mark.line + 1, None
-            if kind is yaml.ScalarEvent:
-                value, spelling = self._scalar(event), event.value
+            event = next_event()
+            kind, line, spelling = type(event), event.start_mark.line + first_line, None
+            if kind is scalar_event:
+                value = spelling = event.value
+                if event.tag or event.anchor or (event.implicit[0] and value[:1] in TYPED_STARTS):
+                    value = self._scalar(event)
                 count += 1 + len(spelling) // _CHARACTERS_IN_A_VALUE
             elif kind is yaml.AliasEvent:
                 value, size = self._alias(event.anchor, line, len(stack))
@@ -126,7 +147,7 @@ class _Builder:
                     raise InputError(TOO_DEEP, self._file, line)
                 self._anchors.pop(event.anchor, None)
                 stack.append((parent, key, key_line, event.anchor, line, count))
-                parent = YamlMap() if kind is yaml.MappingStartEvent else YamlList()  # type: ignore[assignment]
+                parent = YamlMap() if kind is yaml.MappingStartEvent else YamlList()
                 key, count = _NO_KEY, count + 1
                 continue
             else:
@@ -139,6 +160,8 @@ class _Builder:
                 parent.lines.append(line)
             elif key is _NO_KEY:
                 key, key_line = value, line
+            elif type(key) is str and (value is spelling or kind in _ENDS) and key not in parent:  # the usual case
+                parent[key], parent.lines[key], key = value, key_line, _NO_KEY
             else:
                 self._put(parent, key, key_line, value, spelling, is_top=len(stack) == 1)
                 key = _NO_KEY
@@ -158,7 +181,7 @@ class _Builder:
         if anchor not in self._anchors:
             raise InputError(f"not YAML: the alias *{anchor} has no finished anchor before it", self._file, line)
         self._aliased += self._anchors[anchor][1]
-        if self._aliased > MAX_ALIASED_VALUES:
+        if self._aliased > self._most_aliased:
             raise InputError(f"its aliases expand to more than {MAX_ALIASED_VALUES:,} values", self._file, line)
         if depth + depth_of(self._anchors[anchor][0]) > MAX_DEPTH:
             raise InputError(TOO_DEEP, self._file, line)

@@ -6,23 +6,24 @@ from functools import lru_cache
 
 Scalar = str | int | float | bool | None
 
-_WORDS: dict[str, Scalar] = {
+WORDS: dict[str, Scalar] = {
     spelling: meaning
     for meaning, words in ((True, "y yes on true"), (False, "n no off false"), (None, "null ~"))
     for word in words.split()
     for spelling in (word, word.capitalize(), word.upper())
 }
-_WORDS[""] = None
+WORDS[""] = None
 _INTEGERS = (
     (re.compile(r"[-+]?0[0-7]{1,22}"), 8),
     (re.compile(r"[-+]?(?:0|[1-9][0-9]{0,19}|0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]{1,22}|0[bB][01]{1,64})"), 0),
 )
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]++)?")
 _NUMBER_STARTS = frozenset("+-.0123456789")
+TYPED_STARTS = _NUMBER_STARTS | {word[:1] for word in (*WORDS, "<<")}  # any other plain scalar is a string
 
 
 def plain_scalar(text: str) -> Scalar:
-    return _number(text) if text[:1] in _NUMBER_STARTS else _WORDS.get(text, text)
+    return _number(text) if text[:1] in _NUMBER_STARTS else WORDS.get(text, text)
 
 
 def binary_scalar(text: str) -> str:

@@ -9,10 +9,10 @@ from taintwise.decode.objects.templates import Templates
 from taintwise.decode.objects.workloads import OWNER_KINDS, is_patch
 from taintwise.decode.placeholders import RENDER_IT, without_placeholders
 from taintwise.decode.pools.kindless import as_node_definition
+from taintwise.formats.buffers import Buffer
 from taintwise.formats.describe import is_describe_output
 from taintwise.formats.documents import Document
 from taintwise.formats.files import STDIN, STDIN_NAME, read_buffer
-from taintwise.formats.json_reader import Buffer
 from taintwise.formats.streams import documents_in, text_of
 from taintwise.formats.templated import has_placeholder, is_templated_at, is_ytt_template, with_plain_placeholders
 from taintwise.formats.text import loose_text
@@ -176,6 +176,8 @@ def _add(contents: ObjectSet, document: Document, templates: Templates, strict: 
 def _refuse_stray(document: Document, is_alone: bool) -> None:
     if document.api_version and isinstance(document.data, dict) and {"metadata", "spec"} <= document.data.keys():
         raise document.error("this object has no kind")
+    if document.api_version and isinstance(document.data, dict) and "items" in document.data:
+        raise document.error("this list has no kind. kubectl prints that last, so the file may have been cut short")
     if is_alone and isinstance(document.data, str) and document.data.startswith(("NAME ", "NAMESPACE ")):
         raise document.error("this is kubectl's table, which shows no taints or tolerations; add -o yaml or -o json")
     if is_alone:

@@ -1,6 +1,5 @@
 """Reads sources: files, and the folders of charts, kustomizations and Terraform modules."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -75,7 +74,9 @@ class SourceReader:
             except RecursionError:
                 self._outcomes[key] = InputError(TOO_DEEP, source.path)
             except MemoryError:
-                self._outcomes[key] = InputError("out of memory; JSON needs far less than YAML", source.path)
+                pass  # its traceback still holds the memory
+        if key not in self._outcomes:
+            self._outcomes[key] = InputError("out of memory; JSON needs less than YAML", source.path)
         return self._outcomes[key]
 
     def read_all(self, sources: Sequence[Source], arguments: RenderOptions) -> Outcomes:
@@ -170,8 +171,9 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
         return list(map(work, items))
     from concurrent.futures import ThreadPoolExecutor
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    pool = ThreadPoolExecutor(min(cores + 1, _MOST_PROCESSES))
+    from taintwise.formats.read_ahead import usable_cores
+
+    pool = ThreadPoolExecutor(min(usable_cores() + 1, _MOST_PROCESSES))
     try:
         return list(pool.map(work, items))
     finally:

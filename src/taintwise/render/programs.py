@@ -19,7 +19,8 @@ from taintwise.downloads.store import Store, digest_of
 from taintwise.formats.documents import Document
 from taintwise.formats.files import is_file, read_buffer, real_path
 from taintwise.formats.limits import MAX_RENDER_SECONDS
-from taintwise.formats.streams import documents_in, text_of, yaml_documents
+from taintwise.formats.streams import documents_in, text_of
+from taintwise.formats.yaml_documents import yaml_documents
 from taintwise.model.errors import InputError
 from taintwise.render.obstacles import Obstacle, ObstacleError
 from taintwise.render.redaction import redacted

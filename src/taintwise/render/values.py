@@ -11,7 +11,8 @@ from msgspec import Struct, structs
 
 from taintwise.formats.documents import Document, dig
 from taintwise.formats.files import read_buffer
-from taintwise.formats.streams import documents_in, yaml_documents
+from taintwise.formats.streams import documents_in
+from taintwise.formats.yaml_documents import yaml_documents
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, FieldRef, Location, Origin, OriginKind
 

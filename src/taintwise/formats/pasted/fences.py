@@ -3,7 +3,7 @@
 from textwrap import dedent
 
 from taintwise.formats.documents import Document
-from taintwise.formats.streams import yaml_documents
+from taintwise.formats.yaml_documents import yaml_documents
 from taintwise.model.errors import InputError
 from taintwise.model.origins import Location, OriginKind
 from taintwise.model.unread import Unread, UnreadKind

@@ -10,8 +10,7 @@ from msgspec import Struct
 
 from taintwise.formats.documents import Document, dig
 from taintwise.formats.pasted.objects import UNNAMED, line_of, pasted, pasted_node
-from taintwise.formats.yaml_reader import YamlLocator, read_yaml
-from taintwise.model.errors import InputError
+from taintwise.formats.yaml_reader import SourceLines, YamlLocator, read_yaml
 from taintwise.model.origins import FieldPath, Location, Locator
 
 _YAML_START = re.compile(
@@ -122,12 +121,10 @@ def _yaml_fragments(lines: list[str], file: str) -> Iterator[_Fragment]:
             at += 1
         if start[2] == "startupTaints":  # part of a pool, and on no node for long
             continue
-        try:
-            value, _ = next(read_yaml(dedent("\n".join(block)), file))
-        except InputError as error:
-            raise InputError(error.cause, file, first + error.line) from None
-        locator = _Shifted(YamlLocator(file, lines[first:at], value, 1), first, (start[2],) if start[2] else ())
-        yield _Fragment(dig(value, *locator.path), locator, start[2] or "")
+        value, _ = next(read_yaml(dedent("\n".join(block)), file, first + 1))
+        value = dig(value, start[2]) if start[2] else value
+        locator = YamlLocator(SourceLines(file, "\n".join(lines[first:at]), first + 1), value, first + 1)
+        yield _Fragment(value, locator, start[2] or "")
 
 
 def _continuation(line: str, margin: str) -> str | None:
@@ -135,15 +132,3 @@ def _continuation(line: str, margin: str) -> str | None:
     if not line.strip() or line.startswith((f"{margin} ", f"{margin}- ", f"{margin}#")):
         return line
     return f"  {line}" if line.removeprefix(margin).partition(":")[0] in (*_ENTRY_FIELDS, "tolerationSeconds") else None
-
-
-class _Shifted(Struct, frozen=True):
-    """A block that was read by itself has its own line numbers."""
-
-    block: Locator
-    lines_above: int
-    path: FieldPath
-
-    def locate(self, path: FieldPath) -> Location:
-        found = self.block.locate((*self.path, *path))
-        return Location(found.file, found.line + self.lines_above, found.text)

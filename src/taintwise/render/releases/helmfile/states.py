@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from taintwise.formats.documents import Document, dig
 from taintwise.formats.files import is_file, read_buffer, real_path
-from taintwise.formats.streams import text_of, yaml_documents
+from taintwise.formats.streams import text_of
+from taintwise.formats.yaml_documents import yaml_documents
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, Location
 from taintwise.render.obstacles import Obstacle, ObstacleError
