@@ -105,6 +105,10 @@ def test_the_clusters_of_a_repository_are_compared_one_by_one(repository):
     git(repository, "commit", "--message", "clusters")
     changes = taintwise("diff", "HEAD", ".", "-o", "json", cwd=repository).json["changes"]
     assert [(each["cluster"], each["after"]) for each in changes] == [("prod", "nowhere")]
+    write(repository / "taintwise.yaml", policy(clusters=[clusters[0] | {"name": "live"}, clusters[1]]))
+    done = taintwise("diff", "HEAD", ".", "--fail-on-unread", cwd=repository)
+    print(done.out)
+    assert (done.code, "whose workloads are not compared" in done.out) == (1, True)
 
 
 @pytest.mark.parametrize("output", ["text", "markdown", "json"])

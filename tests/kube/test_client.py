@@ -35,13 +35,9 @@ async def test_writes_work_and_each_refusal_has_its_type(api_server):
 
         fresh = json.loads(await client.get(NODES, "a"))
         assert fresh["spec"] == {"taints": [m.taint("gpu")]}
-        assert json.loads(await client.update(NODES, "a", {**fresh, "spec": {}}))["spec"] == {}
-
-        with pytest.raises(ConflictError):
-            await client.delete(NODES, "a", uid="another")
         with pytest.raises(ValueError, match="all nodes"):
-            await client.delete(NODES, "")
-        await client.delete(NODES, "a", uid=node["metadata"]["uid"])
+            await client.patch(NODES, "", {})
+        api_server.client.delete("Node", "a")
         with pytest.raises(NotFoundError, match='nodes "a" not found'):
             await client.get(NODES, "a")
 

@@ -30,7 +30,6 @@ def add_budget(plane, name, allowed):
     [
         ([], {}, Outcome.EVICTED, "", None, True),
         ([1], {}, Outcome.EVICTED, "", None, True),
-        ([], {"dry_run": True}, Outcome.EVICTED, "", None, False),
         ([0], {}, Outcome.BLOCKED, "budget b0 needs 1 healthy pods", None, False),
         ([None], {}, Outcome.BUDGET_NOT_READY, "still being processed", 10, False),
         ([1, 1], {}, Outcome.SEVERAL_BUDGETS, "more than one", None, False),

@@ -81,6 +81,10 @@ def test_one_source_lends_its_files_to_a_remote_chart():
     assert causes()["Application/argocd/shop"].endswith("web from oci://charts.invalid/all")
     write({"taintwise.yaml": policy(charts=[{"name": "web", "path": "copies/web"}])})
     assert placements() == {"store/shop": (["ha"], {"a": "a", "b": "b"})}
+    write({"copies/web/last.yaml": selecting("b", "last")})
+    remote["helm"]["valueFiles"].append("last.yaml")
+    write({"shop.yaml": application(sources=[remote, {"repoURL": REPOSITORY, "ref": "own"}])})
+    assert placements() == {"store/shop": (["ha"], {"a": "a", "b": "last"})}
 
 
 def test_a_kustomization_is_edited_as_argo_cd_edits_it():

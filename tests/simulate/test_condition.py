@@ -65,3 +65,14 @@ def test_a_pod_that_is_stuck_on_a_dead_node_gets_the_remedy_and_its_danger():
 def test_a_bad_condition_is_refused(condition, words):
     with pytest.raises(InputError, match=words):
         simulate(inventory(nodes(1), WEB), "condition", "n1", condition=condition)
+
+
+def test_a_drain_that_times_out_is_not_said_to_go_on():
+    cluster = inventory(nodes(2), WEB, m.pdb("web", minAvailable=1), rule())
+    result = simulate(cluster, "condition", "n1", condition="KernelDeadlock")
+    assert ("gives up on it" in result.pods[0].reason, moments(result, "never ends")) == (True, [])
+
+
+def test_a_problems_own_taint_does_not_name_a_pool():
+    broken = m.node("n1", taints=[m.taint("example.com/broken"), m.taint("gpu")])
+    assert [node.pool for node in inventory([broken], rule()).single().nodes] == ["gpu"]

@@ -7,9 +7,9 @@ from taintwise.analysis.status import Status, held_by
 from taintwise.kube.client import Client
 from taintwise.kube.config.kubeconfig import ClientConfig
 from taintwise.kube.resources import NODES
-from taintwise.kube.watch import Reflector
+from taintwise.kube.watch import ObjectCache, Reflector
 from taintwise.loader.installations import Installation, Installations, find_installations
-from taintwise.loader.live_nodes import NodeListener, known_names, list_nodes
+from taintwise.loader.live_nodes import known_names, list_nodes, named_node
 from taintwise.model.errors import ClusterError
 from taintwise.model.findings import HIDDEN_KIND, Assumption
 from taintwise.model.nodes import Node
@@ -35,16 +35,17 @@ async def watch_status(
 ) -> None:
     """Shows it now, and again on each change. Only the first reading can fail; later ones are tried again."""
     async with Client(target) as client:
-        listener = NodeListener(await list_nodes(client))
-        names = known_names(names, listener.nodes)
-        show(shown := await _status(client, listener.nodes, names, installation))
-        reflector = Reflector(client, NODES, listener, on_error=on_error)
+        nodes = ObjectCache(named_node)
+        nodes.by_name = await list_nodes(client)
+        names = known_names(names, nodes.by_name)
+        show(shown := await _status(client, nodes.by_name, names, installation))
+        reflector = Reflector(client, NODES, nodes, on_error=on_error)
         following = asyncio.create_task(reflector.run())
         try:
             while not following.done():
                 await asyncio.sleep(_WATCH_EVERY)
                 try:
-                    fresh = await _status(client, listener.nodes, names, installation)
+                    fresh = await _status(client, nodes.by_name, names, installation)
                 except ClusterError as error:
                     on_error(error)
                     continue

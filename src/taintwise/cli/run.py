@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from typer import Option
 
 from taintwise.cli.console import complain, emit, style_for
-from taintwise.cli.options import ClusterName, Context, Files, Inputs, Kubeconfig, Policies
+from taintwise.cli.options import ClusterName, Context, Files, Inputs, Kubeconfig
 from taintwise.controller.options import RULE_SECTIONS, Leadership, Options
 from taintwise.decode.policy.merge import DEFAULT_POLICY_FILE, load_policy, policy_manifest
 from taintwise.model.cluster import Cluster
@@ -23,7 +23,7 @@ _NO_POLICY = f"there is no policy: give --policy FILE or --watch-policies, or wr
 
 
 def run(
-    policy: Policies = None,
+    policy: Annotated[list[str] | None, Option(metavar="FILE", help="A Policy; by default taintwise.yaml.")] = None,
     once: Annotated[bool, Option("--once", help="Make one pass, print its actions, and exit.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Write nothing, but for --tls-self-issue.")] = False,
     cleanup: Annotated[bool, Option("--cleanup", help="Remove all our taints, cordons and records, and exit.")] = False,

@@ -8,7 +8,8 @@ from typer import Argument, Option
 from taintwise.analysis.status import Status
 from taintwise.cli.console import complain, emit, style_for
 from taintwise.cli.options import Context, Installation, Kubeconfig
-from taintwise.reports.status_json import status_json, timestamp
+from taintwise.model.units import timestamp
+from taintwise.reports.status_json import status_json
 from taintwise.reports.status_text import status_text
 
 

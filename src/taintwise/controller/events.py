@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from taintwise.controller.logs import log
@@ -11,6 +10,7 @@ from taintwise.kube.client import Client
 from taintwise.kube.resources import LEASES, Resource
 from taintwise.kube.status_lease import lease_of
 from taintwise.model.errors import ClusterError
+from taintwise.model.units import timestamp
 from taintwise.results.actions import Action, Verb
 from taintwise.results.reasons import Because
 from taintwise.state.cluster import ClusterState
@@ -85,7 +85,7 @@ class Events:
         if not (topic.node or topic.pod):
             namespace, name = lease_of(self._installation)
             subject = {"apiVersion": LEASES.api_version, "kind": LEASES.kind, "name": name}
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = timestamp(time.time())
         event = {
             "metadata": {"generateName": "taintwise-"},
             "involvedObject": {"apiVersion": "v1", "namespace": namespace, "uid": found.uid if found else ""} | subject,

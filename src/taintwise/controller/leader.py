@@ -1,4 +1,4 @@
-"""One spell of making the decisions. It trusts nothing that an earlier spell knew."""
+"""One term as the leader. It trusts nothing that an earlier term knew."""
 
 import asyncio
 import socket
@@ -122,10 +122,8 @@ class Leader:
             self._beside = self._group.create_task(worker.run())
 
     def _tell(self, action: Action) -> None:
-        self._metrics.actions.labels(action.verb.value, action.rule, str(action.dry_run).lower()).inc()
+        self._metrics.report(action)
         self._events.add(action)
-        level = log.warning if action.alarm and action.verb is Verb.SKIP else log.info
-        level("action", **{key: value for key, value in action.fields().items() if value is not None})
 
     def _notify(self, notice: Action) -> None:
         self._events.add(notice)

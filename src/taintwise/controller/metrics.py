@@ -7,9 +7,10 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from taintwise.controller.logs import log
 from taintwise.model.nodes import Node
 from taintwise.reconcile.node_record import record_of
-from taintwise.results.actions import Action
+from taintwise.results.actions import Action, Verb
 
 
 class Metrics(Collector):
@@ -27,6 +28,12 @@ class Metrics(Collector):
         self.policy_valid = Gauge("taintwise_policy_valid", "0 while the policy files are refused", registry=registry)
         ProcessCollector(registry=registry)
         registry.register(self)
+
+    def report(self, action: Action) -> None:
+        """Count it, and write it to the log."""
+        self.actions.labels(action.verb.value, action.rule, str(action.dry_run).lower()).inc()
+        write = log.warning if action.alarm and action.verb is Verb.SKIP else log.info
+        write("action", **{key: value for key, value in action.fields().items() if value is not None})
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         records = [record_of(node) for node in self.nodes()]

@@ -1,8 +1,8 @@
 """A Policy object as the API server holds it, and the status that it should have."""
 
+import time
 from collections.abc import Collection
 from contextlib import suppress
-from datetime import UTC, datetime
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +12,7 @@ from taintwise.formats.documents import Document
 from taintwise.kube.resources import Resource
 from taintwise.model.errors import InputError
 from taintwise.model.policy import POLICY_GROUP, POLICY_VERSION
+from taintwise.model.units import timestamp
 from taintwise.reconcile import conflicts
 from taintwise.reconcile.policy_acceptance import Version, partial
 
@@ -106,7 +107,7 @@ class PolicyObject:
 
     def _condition(self, kind: str, holds: bool, reason: str, message: str) -> Condition:
         same = (each for each in self.status.conditions if (each.type, each.status) == (kind, str(holds)))
-        since = next((each.last_transition_time for each in same), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
+        since = next((each.last_transition_time for each in same), timestamp(time.time()))
         return Condition(kind, str(holds), reason, message, self.metadata.generation, since)
 
 

@@ -3,16 +3,14 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-
-import msgspec
+from collections.abc import Callable, Collection, Iterator
 
 from taintwise.controller.logs import log
 from taintwise.controller.options import RULE_SECTIONS, Options
 from taintwise.controller.policy_objects import POLICIES, PolicyObject, Status
 from taintwise.kube.client import Client
 from taintwise.kube.errors import ConflictError, NotFoundError
-from taintwise.kube.watch import Reflector
+from taintwise.kube.watch import ObjectCache, Reflector
 from taintwise.model.errors import ClusterError
 from taintwise.model.policy import Policy
 from taintwise.reconcile.policy_acceptance import Acceptance, Candidate, Version, accept
@@ -27,7 +25,8 @@ class PolicyWatch:
     """Run `reflector` as a task. `on_change` gets the merged policy, from the first whole list on."""
 
     def __init__(self, client: Client, options: Options, files: Policy, on_change: Callable[[Policy], None]) -> None:
-        self.reflector = Reflector(client, POLICIES, self, period=options.watch_timeout, on_error=self._failed)
+        self._cache = ObjectCache(self._read, self._judge)
+        self.reflector = Reflector(client, POLICIES, self._cache, period=options.watch_timeout, on_error=self._failed)
         self.listed = asyncio.Event()
         self.rejections: dict[str, str] = {}
         self.on_error: Callable[[ClusterError], None] = lambda error: log.warning(
@@ -35,31 +34,12 @@ class PolicyWatch:
         )
         self._client, self._files, self._on_change = client, files, on_change
         self._withheld = [each for each in RULE_SECTIONS if each not in options.policy_sections]
-        self._objects: dict[str, PolicyObject] = {}
-        self._listing: dict[str, PolicyObject] = {}
         self._by_uid: dict[str, Version] = {}  # what runs here, which the status may not say yet
         self._acceptance: Acceptance | None = None
 
-    def begin_list(self) -> None:
-        self._listing = {}
-
-    def add_listed(self, items: Sequence[msgspec.Raw]) -> None:
-        read = (PolicyObject(bytes(item), self._withheld) for item in items)
-        self._listing |= {each.metadata.name: each for each in read}
-
-    def end_list(self) -> None:
-        self._objects, self._listing = self._listing, {}
-        self.listed.set()
-        self._judge()
-
-    def put(self, item: bytes) -> None:
+    def _read(self, item: bytes) -> tuple[str, PolicyObject]:
         read = PolicyObject(item, self._withheld)
-        self._objects[read.metadata.name] = read
-        self._judge()
-
-    def delete(self, item: bytes) -> None:
-        self._objects.pop(PolicyObject(item, ()).metadata.name, None)
-        self._judge()
+        return read.metadata.name, read
 
     def set_files(self, files: Policy) -> None:
         self._files = files
@@ -68,7 +48,7 @@ class PolicyWatch:
 
     def statuses(self, stale: Collection[str]) -> Iterator[tuple[PolicyObject, Status]]:
         if judged := self._acceptance:
-            for name, each in sorted(self._objects.items()):
+            for name, each in sorted(self._cache.by_name.items()):
                 yield each, each.due_status(judged.in_force.get(name), judged.clashes.get(name, ""), stale)
 
     async def write_statuses(self, stale: Callable[[], Collection[str]]) -> None:
@@ -95,12 +75,13 @@ class PolicyWatch:
         return _REPEAT_AFTER
 
     def _judge(self) -> None:
+        self.listed.set()
         objects = sorted(
-            self._objects.values(), key=lambda each: (each.metadata.creation_timestamp, each.metadata.name)
+            self._cache.by_name.values(), key=lambda each: (each.metadata.creation_timestamp, each.metadata.name)
         )
         before = self._acceptance
         self._acceptance = now = accept(self._files, [self._candidate(each) for each in objects])
-        by_uid = {self._objects[name].metadata.uid: version for name, version in now.in_force.items()}
+        by_uid = {self._cache.by_name[name].metadata.uid: version for name, version in now.in_force.items()}
         rejections = {}
         for each in objects:
             name, uid = each.metadata.name, each.metadata.uid

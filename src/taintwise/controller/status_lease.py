@@ -5,20 +5,18 @@ import contextlib
 import math
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
-from typing import Any
 
 import msgspec
 
 from taintwise.controller.logs import log
 from taintwise.decode.policy.merge import policy_manifest
 from taintwise.kube.client import Client, encode
-from taintwise.kube.errors import ApiError, ConflictError, NotFoundError, decode_reply
-from taintwise.kube.resources import LEASES
+from taintwise.kube.errors import ApiError, ConflictError
+from taintwise.kube.lease import Lease, read_lease, write_lease
 from taintwise.kube.status_lease import POLICY_ANNOTATION, REPORT_ANNOTATION, STATUS_LABEL, lease_of
-from taintwise.kube.transport import Request
 from taintwise.model.errors import ClusterError
 from taintwise.model.policy import Policy
+from taintwise.model.units import timestamp
 from taintwise.reconcile.overrides import OVERRIDE_ANNOTATION, Override, override_in
 from taintwise.results.status import Report
 
@@ -29,17 +27,16 @@ _LARGEST_POLICY = 120_000  # bytes; with the report it must fit the 256 KiB that
 
 async def read_pause(client: Client, installation: str) -> Override | None:
     """For a single pass. Without the right to look, there is none."""
-    lease = await _read(client, installation, or_refused=True)
-    pause = override_in(_annotations(lease))
+    pause = await _stored_pause(client, installation)
     return pause if pause and time.time() < pause.until else None
 
 
-async def _read(client: Client, installation: str, *, or_refused: bool = False) -> dict[str, Any]:
+async def _stored_pause(client: Client, installation: str) -> Override | None:
     try:
-        return decode_reply(await client.send_now(Request("GET", LEASES.path(*lease_of(installation)))), dict[str, Any])
+        return override_in(_annotations(await read_lease(client, *lease_of(installation))))
     except ApiError as error:
-        if isinstance(error, NotFoundError) or (or_refused and _is_refusal(error)):
-            return {}
+        if _is_refusal(error):
+            return None
         raise
 
 
@@ -47,7 +44,7 @@ def _is_refusal(error: Exception) -> bool:
     return isinstance(error, ApiError) and error.status in (400, 403, 404, 422)
 
 
-def _annotations(lease: dict[str, Any]) -> dict[str, str]:
+def _annotations(lease: Lease) -> dict[str, str]:
     return dict(lease.get("metadata", {}).get("annotations", {}))
 
 
@@ -67,13 +64,11 @@ class StatusPublisher:
         while True:
             try:
                 async with asyncio.timeout(_TIMEOUT):
-                    lease = await _read(self._client, self._installation, or_refused=True)
+                    self.pause = await _stored_pause(self._client, self._installation)
+                    return
             except (ClusterError, TimeoutError) as error:
                 self._failed(error)
                 await asyncio.sleep(_LOOK_EVERY)
-            else:
-                self.pause = override_in(_annotations(lease))
-                return
 
     async def run(self, obey: Callable[[Override | None], None], tell: Callable[[], tuple[Policy, Report]]) -> None:
         try:
@@ -81,7 +76,7 @@ class StatusPublisher:
                 rest = _LOOK_EVERY
                 try:
                     async with asyncio.timeout(_TIMEOUT):
-                        lease = await _read(self._client, self._installation)
+                        lease = await read_lease(self._client, *lease_of(self._installation))
                         self.pause = override_in(_annotations(lease))
                         obey(self.pause)
                         await self._publish(lease, *tell())
@@ -96,7 +91,7 @@ class StatusPublisher:
         finally:
             await self._sign_off()
 
-    async def _publish(self, lease: dict[str, Any], policy: Policy, report: Report) -> None:
+    async def _publish(self, lease: Lease, policy: Policy, report: Report) -> None:
         before, text = _annotations(lease), encode(policy_manifest(policy))
         annotations = before | {
             POLICY_ANNOTATION: text.decode() if len(text) <= _LARGEST_POLICY else "",
@@ -113,22 +108,19 @@ class StatusPublisher:
         if self._renewed > -math.inf:
             with contextlib.suppress(ClusterError, TimeoutError):
                 async with asyncio.timeout(1):
-                    lease = await _read(self._client, self._installation)
+                    lease = await read_lease(self._client, *lease_of(self._installation))
                     if lease.get("spec", {}).get("holderIdentity") == self._identity:
                         await self._write(lease, _annotations(lease), "")
 
-    async def _write(self, lease: dict[str, Any], annotations: dict[str, str], holder: str) -> None:
+    async def _write(self, lease: Lease, annotations: dict[str, str], holder: str) -> None:
         """With the version that was read, so that a pause which came meanwhile is not lost."""
         if self._client.may_write and not self._client.may_write():
             return
-        namespace, name = lease_of(self._installation)
-        metadata = lease.get("metadata", {"name": name})
+        metadata = lease.get("metadata", {})
         metadata |= {"labels": metadata.get("labels", {}) | {STATUS_LABEL: "true"}, "annotations": annotations}
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = timestamp(time.time(), "microseconds")
         spec = {"holderIdentity": holder, "leaseDurationSeconds": _ALIVE_FOR, "renewTime": now}
-        body = encode({"apiVersion": LEASES.api_version, "kind": LEASES.kind, "metadata": metadata, "spec": spec})
-        method, path = ("PUT", LEASES.path(namespace, name)) if lease else ("POST", LEASES.path(namespace))
-        await self._client.send_now(Request(method, path, body=body))
+        await write_lease(self._client, *lease_of(self._installation), {"metadata": metadata, "spec": spec})
 
     def _failed(self, error: Exception) -> None:
         if not self._is_failing:

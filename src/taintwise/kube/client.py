@@ -64,9 +64,6 @@ class Client:
     async def create(self, resource: Resource, body: object, namespace: str | None = None) -> bytes:
         return await self.send(Request("POST", resource.path(namespace), body=encode(body)))
 
-    async def update(self, resource: Resource, name: str, body: object, namespace: str | None = None) -> bytes:
-        return await self.send(Request("PUT", resource.path(namespace, name), body=encode(body)))
-
     async def patch(
         self,
         resource: Resource,
@@ -85,12 +82,6 @@ class Client:
             "PATCH", resource.path(namespace, name, subresource), body=encode(body), content_type=MERGE_PATCH
         )
         return await (self.send_once(request, is_wanted) if is_wanted else self.send(request))
-
-    async def delete(
-        self, resource: Resource, name: str, namespace: str | None = None, uid: str | None = None
-    ) -> bytes:
-        options = encode({"preconditions": {"uid": uid}}) if uid else None
-        return await self.send(Request("DELETE", resource.path(namespace, name), body=options))
 
     async def send(self, request: Request) -> bytes:
         """Send it, and again for as long as the server asks us to come back later."""

@@ -34,7 +34,6 @@ async def evict(
     name: str,
     uid: str,
     *,
-    dry_run: bool = False,
     grace_period: int | None = None,
     is_wanted: Callable[[], bool] | None = None,
 ) -> Eviction:
@@ -50,7 +49,7 @@ async def evict(
     }
     path = PODS.path(namespace, name, "eviction")
     try:
-        await client.send_once(Request("POST", path, {"dryRun": "All" if dry_run else None}, encode(body)), is_wanted)
+        await client.send_once(Request("POST", path, body=encode(body)), is_wanted)
     except ApiError as error:
         return Eviction(outcome_of(error), _budget_cause(error) or error.message or str(error), error.retry_after)
     return Eviction(Outcome.EVICTED)

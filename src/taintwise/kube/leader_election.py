@@ -9,18 +9,16 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Coroutine
-from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from taintwise.kube.client import Client, encode
-from taintwise.kube.errors import ApiError, ConflictError, NotFoundError, NotLeaderError, decode_reply
+from taintwise.kube.client import Client
+from taintwise.kube.errors import ApiError, ConflictError, NotLeaderError
 from taintwise.kube.identity import new_identity
-from taintwise.kube.resources import LEASES
-from taintwise.kube.transport import Request
+from taintwise.kube.lease import Lease, read_lease, write_lease
 from taintwise.model.errors import ClusterError
+from taintwise.model.units import timestamp
 
 T = TypeVar("T")
-Lease = dict[str, Any]
 
 _MISCONFIGURED = (400, 401, 403, 404, 422)
 
@@ -149,27 +147,22 @@ class Election:
         return self.holder not in ("", self.identity) and time.monotonic() < expires
 
     def _our_term(self) -> dict[str, Any]:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = timestamp(time.time(), "microseconds")
         term = {"holderIdentity": self.identity, "leaseDurationSeconds": self._duration, "renewTime": now}
         if self.holder == self.identity:
             return term
         return term | {"acquireTime": now, "leaseTransitions": self._seen.get("leaseTransitions", -1) + 1}
 
-    async def _read(self) -> Lease | None:
+    async def _read(self) -> Lease:
         """A deleted Lease leaves what we saw in force: its holder does not know yet, and still leads."""
-        try:
-            return self._observe(await self._client.send_now(Request("GET", LEASES.path(self._namespace, self._name))))
-        except NotFoundError:
-            return None
+        lease = await read_lease(self._client, self._namespace, self._name)
+        return lease and self._observe(lease)
 
-    async def _write(self, lease: Lease | None, changes: dict[str, Any]) -> None:
-        blank = {"apiVersion": LEASES.api_version, "kind": LEASES.kind, "metadata": {"name": self._name}}
-        method, name = ("PUT", self._name) if lease else ("POST", None)
-        body = encode((lease or blank) | {"spec": self._seen | changes})
-        self._observe(await self._client.send_now(Request(method, LEASES.path(self._namespace, name), body=body)))
+    async def _write(self, lease: Lease, changes: dict[str, Any]) -> None:
+        changed = lease | {"spec": self._seen | changes}
+        self._observe(await write_lease(self._client, self._namespace, self._name, changed))
 
-    def _observe(self, reply: bytes) -> Lease:
-        lease = decode_reply(reply, Lease)
+    def _observe(self, lease: Lease) -> Lease:
         if (spec := lease.get("spec", {})) != self._seen:
             self._seen, self._seen_at = spec, time.monotonic()
         return lease

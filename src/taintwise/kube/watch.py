@@ -6,7 +6,7 @@ import math
 import random
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 import msgspec
 
@@ -17,6 +17,8 @@ from taintwise.kube.resources import Resource
 from taintwise.kube.transport import Request
 from taintwise.model.errors import ClusterError
 
+Item = TypeVar("Item")
+
 # Objects handed over between two turns of the event loop, which a webhook shares.
 BATCH = 10
 FIRST_BACKOFF = 0.2
@@ -26,7 +28,7 @@ SETTLE = 0.5
 
 
 class Listener(Protocol):
-    """Called on the event loop, so each call must be quick. What it raises ends `Watcher.run`."""
+    """Called on the event loop, so each call must be quick. What it raises ends `Reflector.run`."""
 
     def begin_list(self) -> None:
         """A fresh list starts. Drop any list that was begun and not ended."""
@@ -42,6 +44,33 @@ class Listener(Protocol):
 
     def delete(self, item: bytes) -> None:
         """An object is gone, or no longer selected. This is its last state."""
+
+
+class ObjectCache(Generic[Item]):
+    """A Listener that keeps each object by its name. `read` gives the name and the object."""
+
+    def __init__(self, read: Callable[[bytes], tuple[str, Item]], on_change: Callable[[], None] = lambda: None) -> None:
+        self.by_name: dict[str, Item] = {}
+        self._read, self._on_change = read, on_change
+        self._listed: dict[str, Item] = {}
+
+    def begin_list(self) -> None:
+        self._listed = {}
+
+    def add_listed(self, items: Sequence[msgspec.Raw]) -> None:
+        self._listed.update(self._read(bytes(item)) for item in items)
+
+    def end_list(self) -> None:
+        self.by_name = self._listed
+        self._on_change()
+
+    def put(self, item: bytes) -> None:
+        self.by_name.update([self._read(item)])
+        self._on_change()
+
+    def delete(self, item: bytes) -> None:
+        self.by_name.pop(self._read(item)[0], None)
+        self._on_change()
 
 
 class _Event(msgspec.Struct):

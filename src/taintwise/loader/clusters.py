@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from taintwise.catalog.providers import platform_from_labels
+from taintwise.catalog.providers import platform_from_labels, pool_from_labels
 from taintwise.decode.custom_resources import with_custom_resources
 from taintwise.decode.objects.contents import ObjectSet
 from taintwise.decode.objects.owners import roll_up
@@ -16,11 +16,12 @@ from taintwise.decode.pools.observed_fargate import with_fargate_profiles
 from taintwise.loader.mixed_clusters import marked_if_mixed
 from taintwise.model.cluster import Cluster
 from taintwise.model.findings import Assumption
-from taintwise.model.nodes import Node
+from taintwise.model.nodes import Node, pool_from_taints
 from taintwise.model.origins import OriginKind
 from taintwise.model.shapes import PodShape
 from taintwise.model.text import named
 from taintwise.model.workloads import Pod
+from taintwise.policy.taint_classes import TaintClasses
 from taintwise.scheduling.admission import Admission
 
 
@@ -45,6 +46,7 @@ def _assemble(contents: ObjectSet, loaded: LoadedPolicy, name: str, platform: st
     nodes = {node.name: node for node in contents.nodes}
     platforms = (platform_from_labels(node.labels) for node in nodes.values())
     has_all_nodes = bool(nodes) and not any(each.may_define_nodes for each in contents.unread)
+    classes = TaintClasses(loaded.policy)
     supporting: dict[str, Any] = defaultdict(dict)
     for (kind, key), value in contents.supporting.items():
         supporting[kind.field][key] = value
@@ -55,7 +57,7 @@ def _assemble(contents: ObjectSet, loaded: LoadedPolicy, name: str, platform: st
         platform=settings.platform or platform or next(filter(None, platforms), ""),
         server_version=max(contents.server_versions, default=()),
         stores_comparisons=any(shape.uses_comparisons for shape in _stored_shapes(contents)),
-        nodes=tuple(sorted(nodes.values(), key=lambda node: node.name)),
+        nodes=tuple(_in_pool(nodes[name], classes) for name in sorted(nodes)),
         is_complete=has_all_nodes if settings.complete is None else settings.complete,
         assumptions=(*contents.assumptions, *_repeated_nodes(contents.nodes, nodes)),
         unread=tuple(contents.unread),
@@ -75,6 +77,13 @@ def _assemble(contents: ObjectSet, loaded: LoadedPolicy, name: str, platform: st
 
     workloads = roll_up(contents, as_stored)
     return replace(setting, workloads=tuple(workloads), pods=tuple(pod for each in workloads for pod in each.pods))
+
+
+def _in_pool(node: Node, classes: TaintClasses) -> Node:
+    """The reader of a node did not know which of its taints the policy's own rules write."""
+    if not node.taints or pool_from_labels(node.labels):
+        return node
+    return replace(node, pool=pool_from_taints(classes.lasting(node.taints)))
 
 
 def _stored_shapes(contents: ObjectSet) -> set[PodShape]:

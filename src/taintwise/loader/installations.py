@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
@@ -23,6 +22,7 @@ from taintwise.kube.status_lease import (
 from taintwise.model.errors import ClusterError, InputError
 from taintwise.model.nodes import Node
 from taintwise.model.policy import Policy
+from taintwise.model.stored import decode_stored
 from taintwise.model.text import listing
 from taintwise.model.units import epoch_seconds
 from taintwise.reconcile.node_record import record_of
@@ -104,9 +104,7 @@ async def _named(client: Client, name: str) -> StatusLease:
 def _installation(lease: StatusLease, now: float) -> Installation:
     annotations, renewed = lease.metadata.annotations, epoch_seconds(lease.spec.renew_time)
     is_recent = renewed is not None and now < renewed + lease.spec.lease_duration_seconds
-    pause, report = override_in(annotations), Report()
-    with suppress(msgspec.DecodeError, RecursionError):
-        report = msgspec.json.decode(annotations.get(REPORT_ANNOTATION, ""), type=Report)
+    pause = override_in(annotations)
     return Installation(
         name=lease.installation,
         leader=lease.spec.holder_identity if is_recent else "",
@@ -114,7 +112,7 @@ def _installation(lease: StatusLease, now: float) -> Installation:
         is_recent=is_recent,
         policy=_policy(annotations.get(POLICY_ANNOTATION, "")),
         pause=pause if pause and now < pause.until else None,
-        report=report,
+        report=decode_stored(annotations.get(REPORT_ANNOTATION), Report) or Report(),
     )
 
 

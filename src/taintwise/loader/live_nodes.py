@@ -1,6 +1,6 @@
-"""A live cluster's nodes alone, listed once or kept current."""
+"""A live cluster's nodes alone."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -13,32 +13,8 @@ from taintwise.model.errors import InputError, did_you_mean
 from taintwise.model.nodes import Node
 
 
-class NodeListener:
-    """For a `Reflector`."""
-
-    def __init__(self, nodes: Mapping[str, Node]) -> None:
-        self.nodes = dict(nodes)
-        self._listed: dict[str, Node] = {}
-
-    def begin_list(self) -> None:
-        self._listed = {}
-
-    def add_listed(self, items: Sequence[msgspec.Raw]) -> None:
-        self._listed |= {node.name: node for node in map(_node, items)}
-
-    def end_list(self) -> None:
-        self.nodes = self._listed
-
-    def put(self, item: bytes) -> None:
-        node = _node(item)
-        self.nodes[node.name] = node
-
-    def delete(self, item: bytes) -> None:
-        self.nodes.pop(_node(item).name, None)
-
-
 async def list_nodes(client: Client) -> dict[str, Node]:
-    return {node.name: node async for page in list_pages(client, NODES) for node in map(_node, page.items)}
+    return dict([named_node(item) async for page in list_pages(client, NODES) for item in page.items])
 
 
 def known_names(written: Iterable[str], nodes: Mapping[str, Node]) -> list[str]:
@@ -49,5 +25,6 @@ def known_names(written: Iterable[str], nodes: Mapping[str, Node]) -> list[str]:
     return names
 
 
-def _node(item: bytes | msgspec.Raw) -> Node:
-    return read_node(Document.of_api(item, "v1", "Node"))
+def named_node(item: bytes | msgspec.Raw) -> tuple[str, Node]:
+    node = read_node(Document.of_api(item, "v1", "Node"))
+    return node.name, node

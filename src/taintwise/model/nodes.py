@@ -1,5 +1,7 @@
 """Nodes that exist."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from taintwise.model.frozen import EMPTY, FrozenMap, Labels
@@ -59,3 +61,8 @@ class Node(Struct, frozen=True, kw_only=True):
     @property
     def zone(self) -> str:
         return self.labels.get(ZONE_LABEL) or self.labels.get("failure-domain.beta.kubernetes.io/zone", "")
+
+
+def pool_from_taints(lasting: Iterable[Taint]) -> str:
+    """For a node that has no provider's label."""
+    return ",".join(sorted({taint.pair for taint in lasting if taint.is_hard})) or "untainted"

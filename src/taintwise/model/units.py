@@ -1,14 +1,16 @@
-"""Durations and shares, as a policy or a flag spells them."""
+"""Durations, shares, times and versions, as a policy, a flag or the API spells them."""
 
 import math
 import re
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import Literal
 
 from taintwise.model.errors import InputError
 
 _PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)"
 _UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_LAST_MOMENT = 253_402_300_799  # of the year 9999
 DURATION_PATTERN = rf"0|(?:{_PART})+"
 SHARE_PATTERN = r"[0-9]{1,9}%?"
 LIMIT_PATTERN = r"[0-9]{1,9}(?:%(?: up to [0-9]{1,9})?)?"
@@ -81,7 +83,7 @@ class IntOrPercent:
         return share if self.up_to is None else f"{share} up to {self.up_to}"
 
     def __repr__(self) -> str:
-        return f"Share.parse({str(self)!r})"
+        return f"IntOrPercent.parse_limit({str(self)!r})"
 
 
 @lru_cache(maxsize=4096)
@@ -92,6 +94,12 @@ def epoch_seconds(timestamp: str) -> float | None:
     except ValueError:
         return None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def timestamp(moment: float, precision: Literal["seconds", "microseconds"] = "seconds") -> str:
+    """As the API writes a Time or a MicroTime."""
+    moment = min(max(moment, 0), _LAST_MOMENT)
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
 def minor_version(text: str) -> tuple[int, ...]:

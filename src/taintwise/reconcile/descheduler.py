@@ -6,7 +6,7 @@ from taintwise.model.shapes import PodTerm
 from taintwise.model.taints import NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint
 from taintwise.model.workloads import Pod
 from taintwise.policy.taint_classes import is_listed
-from taintwise.reconcile.eviction_filters import PREFER_NO_EVICTION, is_critical
+from taintwise.reconcile.eviction_filters import PREFER_NO_EVICTION
 from taintwise.scheduling.filters.node import admission_refusals
 from taintwise.scheduling.node_usage import POD_SLOTS
 from taintwise.state.cluster import ClusterState
@@ -70,7 +70,7 @@ def _is_under(protection: Protection, pod: Pod, state: ClusterState) -> bool:
         case "PodsWithLocalStorage":
             return template.shape.has_local_storage
         case "SystemCriticalPods":
-            return is_critical(pod)
+            return template.shape.is_critical_to_kubelet
         case "PodsWithPVC":
             return bool(template.claims)
         case "PodsWithResourceClaims":
@@ -94,13 +94,13 @@ def _outranks(profile: Profile, pod: Pod, state: ClusterState) -> str:
 
 def _fits_another_node(profile: Profile, pod: Pod, state: ClusterState) -> bool:
     """It minds no host port, spread or volume, and anti-affinity only among the pods of one node."""
-    index, occupancy = state.occupied.index, state.occupied.occupancy
+    index, node_usage = state.occupied.index, state.occupied.node_usage
     shape = pod.template.shape
     nodes = index.matching(profile.fit_node_selector) & ~index.cordoned & ~index.named(pod.node)
     for _, refused in admission_refusals(index, shape):
         nodes &= ~refused
     for resource, amount in (*shape.requests.items(), (POD_SLOTS, 1)):
-        nodes &= ~occupancy.short_of(resource, amount)
+        nodes &= ~node_usage.short_of(resource, amount)
     return any(
         node.is_ready and not any(_is_repelled(pod, term, node, state) for term in shape.anti_affinity)
         for node in index.members(nodes)

@@ -84,7 +84,7 @@ class Destinations:
     def _free(self, name: str, resource: str) -> int | None:
         scheduler = self._state.occupied
         return (
-            0 if (position := scheduler.index.position(name)) is None else scheduler.occupancy.free(position, resource)
+            0 if (position := scheduler.index.position(name)) is None else scheduler.node_usage.free(position, resource)
         )
 
     def _share_free(self, node: Node) -> float:

@@ -1,7 +1,6 @@
 """The one place where a plan may disturb a node. Rules propose; nothing else adds NoExecute or an eviction."""
 
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
@@ -15,7 +14,7 @@ from taintwise.reconcile.node_record import NodeRecord, gate_rule, problem_rule
 from taintwise.reconcile.overrides import Override
 from taintwise.reconcile.plan import Plan
 from taintwise.reconcile.rules import Rules
-from taintwise.reconcile.windows import opens_at
+from taintwise.reconcile.windows import opening_time, opens_at
 from taintwise.results.actions import Action, Verb
 from taintwise.results.reasons import Because, Reason
 from taintwise.scheduling.taint_eviction import eviction_delay
@@ -49,7 +48,7 @@ class DisruptionCheck:
         if self.pause or not is_limited:
             return self.pause
         if removes_pods and not plan.is_due(opens := opens_at(limits.windows, plan.now)):
-            return Because.OUTSIDE_WINDOW(calendar(opens))
+            return Because.OUTSIDE_WINDOW(opening_time(opens))
         if reason := self._memory.disruptions.refusal(limits, plan):
             plan.waits_on.add(ROOM_IN_LIMITS)
         return reason
@@ -121,7 +120,3 @@ class DisruptionCheck:
 
     def _hold_back(self, rule: str, reason: Reason, cause: Reason) -> None:
         self._plan.skip(rule, reason, alarm="LimitReached" if cause.code in _LIMITS else "")
-
-
-def calendar(moment: float) -> str:
-    return "no known time" if moment == float("inf") else datetime.fromtimestamp(moment, UTC).strftime("%F %R UTC")

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from taintwise.model.frozen import FrozenMap
 from taintwise.model.nodes import Node
+from taintwise.model.stored import decode_stored
 from taintwise.reconcile.node_record import Awaited
 
 DRAIN_ANNOTATION = "taintwise.dev/drain"
@@ -35,10 +36,7 @@ def drain_record_of(node: Node) -> DrainRecord:
 
 @lru_cache(maxsize=1024)
 def _decoded(text: str) -> DrainRecord:
-    try:
-        return msgspec.json.decode(text, type=DrainRecord)
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return _NONE
+    return decode_stored(text, DrainRecord) or _NONE
 
 
 def with_drain_record(node: Node, record: DrainRecord | None) -> Node:

@@ -6,15 +6,9 @@ from taintwise.model.policy_nodes import Spared
 from taintwise.model.workloads import Pod
 from taintwise.results.reasons import Because, Reason
 
-CRITICAL_PRIORITY = 2_000_000_000
 PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _KARPENTER_KEYS = ("karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict")
-
-
-def is_critical(pod: Pod) -> bool:
-    shape = pod.template.shape
-    return shape.is_critical or (shape.priority or 0) >= CRITICAL_PRIORITY
 
 
 def spared_because(pod: Pod, spare: Iterable[Spared]) -> Reason | None:
@@ -29,7 +23,7 @@ def _is_of_kind(pod: Pod, kind: Spared) -> str:
             return "it belongs to a DaemonSet"
         case "bare" if pod.owner is None:
             return "nothing would recreate it"
-        case "critical" if is_critical(pod):
+        case "critical" if pod.template.shape.is_critical_to_kubelet:
             return "it has a system-critical priority"
         case "annotated" if key := _protecting_annotation(pod):
             return f"it is annotated {key}"

@@ -5,8 +5,7 @@ out of its Service's or its budget's. The ReplicaSet then starts another. No Dep
 a GitOps tool has nothing to revert. The pod's own annotation says all that a later process needs to finish or undo it.
 """
 
-import msgspec
-
+from taintwise.model.stored import decode_stored
 from taintwise.model.workloads import DETACHED_ANNOTATION, Detachment, ObjectRef, Pod
 from taintwise.reconcile.drain_request import DRAIN_RULE
 from taintwise.reconcile.plan import Plan
@@ -18,10 +17,8 @@ from taintwise.state.cluster import ClusterState
 def detachment_of(pod: Pod) -> Detachment | None:
     if (text := pod.annotations.get(DETACHED_ANNOTATION)) is None:
         return None
-    try:
-        return msgspec.json.decode(text, type=Detachment)
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return Detachment(rule=DRAIN_RULE, ready=1, until=0)  # it is still out of its ReplicaSet
+    # With a damaged mark it is still out of its ReplicaSet.
+    return decode_stored(text, Detachment) or Detachment(rule=DRAIN_RULE, ready=1, until=0)
 
 
 def is_service(pod: Pod, owner: ObjectRef) -> bool:

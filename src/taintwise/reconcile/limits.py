@@ -11,7 +11,7 @@ from copy import copy
 from msgspec.structs import replace
 
 from taintwise.catalog.providers import pool_from_labels
-from taintwise.model.nodes import Node
+from taintwise.model.nodes import Node, pool_from_taints
 from taintwise.model.policy import Policy
 from taintwise.model.policy_nodes import Limits
 from taintwise.model.text import plural
@@ -39,8 +39,7 @@ def pool_of(node: Node, policy: Policy, classes: TaintClasses) -> str:
     if named := pool_from_labels(node.labels):
         return named
     passing = (*(policy.evict.taints if policy.evict else ()), *(taint.pair for taint in record_of(node).owners))
-    lasting = (taint for taint in classes.lasting(node.taints) if taint.is_hard and not is_listed(taint, passing))
-    return ",".join(sorted({taint.pair for taint in lasting})) or "untainted"
+    return pool_from_taints(taint for taint in classes.lasting(node.taints) if not is_listed(taint, passing))
 
 
 class DisruptionTracker:

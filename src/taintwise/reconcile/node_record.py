@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from taintwise.model.frozen import FrozenMap
 from taintwise.model.nodes import Node
 from taintwise.model.policy import Policy
+from taintwise.model.stored import decode_stored
 from taintwise.model.taints import NO_EXECUTE, NO_SCHEDULE, Taint
 from taintwise.model.workloads import ObjectRef
 from taintwise.reconcile.overrides import OVERRIDE_RULE
@@ -135,13 +136,9 @@ def record_of(node: Node) -> NodeRecord:
 def _decoded(text: str | None) -> NodeRecord | None:
     if text is None:
         return BLANK
-    try:
-        version = msgspec.json.decode(text, type=_Versioned).version
-        if version > RECORD_VERSION:
-            return NodeRecord(version=version)
-        return replace(msgspec.json.decode(text, type=NodeRecord), version=RECORD_VERSION)
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return None
+    if (stated := decode_stored(text, _Versioned)) and stated.version > RECORD_VERSION:
+        return NodeRecord(version=stated.version)
+    return replace(record, version=RECORD_VERSION) if (record := decode_stored(text, NodeRecord)) else None
 
 
 def salvaged(node: Node, policy: Policy, now: float) -> NodeRecord:

@@ -1,13 +1,13 @@
 """From the steps of the gates and the problems to the node as it should be, and the actions that make it so."""
 
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from taintwise.model.frozen import FrozenMap
 from taintwise.model.nodes import Node
 from taintwise.model.policy_nodes import Gate
+from taintwise.model.units import timestamp
 from taintwise.reconcile.disruption_check import DisruptionCheck
 from taintwise.reconcile.gates import GateStep
 from taintwise.reconcile.node_record import GateRecord, NodeRecord, gate_rule, problem_rule, rewritten
@@ -57,7 +57,7 @@ def with_annotations(
                 waiting.update(gate.ready_annotations)
     annotations = dict(node.annotations)
     for key in sorted(keys - waiting - annotations.keys()):
-        annotations[key] = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        annotations[key] = timestamp(now)
     if override is None and override_of(node):
         del annotations[OVERRIDE_ANNOTATION]
     return replace(node, annotations=FrozenMap(annotations))

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from taintwise.model.nodes import Node
+from taintwise.model.stored import decode_stored
 from taintwise.results.reasons import Because, Reason
 
 OVERRIDE_ANNOTATION = "taintwise.dev/override"
@@ -50,8 +51,4 @@ def override_of(node: Node) -> Override | None:
 
 def override_in(annotations: Mapping[str, str]) -> Override | None:
     """Expired or not. One that cannot be read counts as none."""
-    try:
-        text = annotations.get(OVERRIDE_ANNOTATION)
-        return None if text is None else msgspec.json.decode(text, type=Override)
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return None
+    return decode_stored(annotations.get(OVERRIDE_ANNOTATION), Override)

@@ -6,14 +6,13 @@ from collections.abc import Collection, Iterator
 import msgspec
 
 from taintwise.model.nodes import Node
-from taintwise.reconcile.disruption_check import calendar
 from taintwise.reconcile.eviction_filters import spared_because
 from taintwise.reconcile.gate_health import agent_pods
 from taintwise.reconcile.limits import allowed
 from taintwise.reconcile.loop import ControlLoop
 from taintwise.reconcile.node_record import problem_rule, record_of
 from taintwise.reconcile.overrides import OVERRIDE_RULE
-from taintwise.reconcile.windows import opens_at
+from taintwise.reconcile.windows import opening_time, opens_at
 from taintwise.results.actions import Action, Verb
 from taintwise.results.reasons import Because, Reason
 from taintwise.results.status import LimitsUse, LimitUse, Report, RuleReport, Wait
@@ -109,7 +108,7 @@ class Reporter:
                 pool: _use(by_pool[pool], allowed(limits.max_disrupted_nodes, sizes[pool]))
                 for pool in sorted(by_pool)[:_MOST_POOLS]
             },
-            next_window=calendar(opens) if opens > now else "",
+            next_window=opening_time(opens) if opens > now else "",
         )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
@@ -25,6 +25,10 @@ def opens_at(windows: Sequence[Window], now: float) -> float:
         if (moment := latest) == math.inf:
             break
     return moment
+
+
+def opening_time(moment: float) -> str:
+    return "no known time" if moment == math.inf else datetime.fromtimestamp(moment, UTC).strftime("%F %R UTC")
 
 
 @lru_cache(maxsize=64)

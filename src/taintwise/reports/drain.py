@@ -8,7 +8,7 @@ from taintwise.model.units import Duration
 from taintwise.model.workloads import ObjectRef
 from taintwise.reports.json_document import json_document
 from taintwise.reports.simulate_json import pod_fields
-from taintwise.reports.terminal import Style, caveat_lines
+from taintwise.reports.terminal import Style, caveat_lines, paragraphs
 from taintwise.results.actions import Action
 from taintwise.results.drain import Harm, NodeProgress, Rehearsal, Risk
 from taintwise.results.simulation import Outcome
@@ -35,15 +35,13 @@ def remedy(harm: Harm) -> str:
 
 
 def rehearsal_text(rehearsal: Rehearsal, style: Style, *, is_dry_run: bool) -> str:
-    simulation = rehearsal.simulation
-    blocks = [
+    return paragraphs(
         *_risk_blocks(rehearsal.risks, style),
-        [style.wrap(sentence(f"It could not finish: {each}")) for each in rehearsal.held],
-        list(_notes(rehearsal, style)),
-        list(caveat_lines(simulation, style)) if is_dry_run or not rehearsal.is_refused else [],
+        (style.wrap(sentence(f"It could not finish: {each}")) for each in rehearsal.held),
+        _notes(rehearsal, style),
+        caveat_lines(rehearsal.simulation, style) if is_dry_run or not rehearsal.is_refused else [],
         [style.paint(_verdict(rehearsal, is_dry_run), "bold")],
-    ]
-    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+    )
 
 
 def _risk_blocks(risks: Sequence[Risk], style: Style) -> Iterator[list[str]]:

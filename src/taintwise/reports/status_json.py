@@ -1,23 +1,19 @@
 """`status` and `override` as JSON."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 import msgspec
 
 from taintwise.analysis.status import HeldNode, Status
 from taintwise.analysis.status_remedies import remedy_for
+from taintwise.model.units import timestamp
 from taintwise.reconcile.overrides import Override, OverrideChange
 from taintwise.reports.json_document import json_document
 from taintwise.results.status import LimitsUse, LimitUse
 
-_LAST_MOMENT = 253_402_300_799  # of the year 9999
 
-
-def timestamp(moment: float | None) -> str | None:
-    if moment is None:
-        return None
-    return datetime.fromtimestamp(min(max(moment, 0), _LAST_MOMENT), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def _time(moment: float | None) -> str | None:
+    return None if moment is None else timestamp(moment)
 
 
 def status_json(status: Status) -> str:
@@ -26,7 +22,7 @@ def status_json(status: Status) -> str:
         "installation": status.installation or None,
         "leader": status.leader or None,
         "leaderHost": report.host or None,
-        "lastSeen": timestamp(status.renewed),
+        "lastSeen": _time(status.renewed),
         "brokenWatches": report.stale,
         "paused": status.pause is not None or bool(status.policy and status.policy.paused),
         "override": _override(status.pause),
@@ -58,7 +54,7 @@ def _node(held: HeldNode) -> dict[str, object]:
         "node": held.node,
         "rule": held.rule,
         "state": held.state,
-        "since": timestamp(held.since),
+        "since": _time(held.since),
         "waitingFor": "; ".join(map(str, held.waits)) or None,
         "reasons": [
             {
@@ -78,7 +74,7 @@ def _node(held: HeldNode) -> dict[str, object]:
 def _override(override: Override | None) -> dict[str, object] | None:
     if override is None:
         return None
-    times = {"since": timestamp(override.at), "until": timestamp(override.until)}
+    times = {"since": _time(override.at), "until": _time(override.until)}
     return {"verb": override.verb, "reason": override.reason or None, "by": override.by or None, **times}
 
 

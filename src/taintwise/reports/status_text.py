@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from taintwise.analysis.status import HeldNode, Status
 from taintwise.analysis.status_remedies import remedy_for
 from taintwise.model.text import listing, plural, sentence
-from taintwise.model.units import Duration
+from taintwise.model.units import Duration, timestamp
 from taintwise.reconcile.overrides import Override, OverrideChange
-from taintwise.reports.status_json import timestamp
 from taintwise.reports.terminal import Style, caveat_lines, paragraphs
 from taintwise.results.status import LimitsUse, LimitUse
 

@@ -84,10 +84,10 @@ def unreachable(node: Node) -> Node:
 def evicting(node: Node) -> Node:
     """With the NoExecute taint that its Ready condition calls for, and not the other."""
     wanted = _NO_EXECUTE_FOR.get(status_of(node))
-    return with_taints(reprieved(node), [wanted] if wanted else [])
+    return with_taints(without_no_execute(node), [wanted] if wanted else [])
 
 
-def reprieved(node: Node) -> Node:
+def without_no_execute(node: Node) -> Node:
     return without_taints(node, _NO_EXECUTE_FOR.values())
 
 
@@ -108,7 +108,7 @@ class Zones:
         self._sizes = Counter(map(_zone_of, counted))
         self._ready = Counter(_zone_of(node) for node in counted if node.is_ready)
 
-    def paces(self, failing: Iterable[Node]) -> list[EvictionRate]:
+    def eviction_rates(self, failing: Iterable[Node]) -> list[EvictionRate]:
         """`failing` are as they were before they failed, all at once."""
         names: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         ready = self._ready.copy()
@@ -118,9 +118,9 @@ class Zones:
         if self._sizes and not any(ready.values()):
             everyone = tuple(name for each in names.values() for name in each)
             return [EvictionRate(everyone, None, "every node of the cluster is down", lifts_taints=True)]
-        return [self._pace(zone, tuple(each), ready[zone]) for zone, each in names.items()]
+        return [self._rate(zone, tuple(each), ready[zone]) for zone, each in names.items()]
 
-    def _pace(self, zone: tuple[str, str], names: tuple[str, ...], ready: int) -> EvictionRate:
+    def _rate(self, zone: tuple[str, str], names: tuple[str, ...], ready: int) -> EvictionRate:
         size = self._sizes[zone]
         down = size - ready
         if not ready or down <= 2 or down * 100 < size * _UNHEALTHY_PERCENT:

@@ -60,7 +60,7 @@ class Preemptor:
             return
         if not (hopeful := among & result.feasible_but_for(*_RESOLVABLE) & ~result.feasible):
             return
-        placed = self._scheduler.occupancy.placed
+        placed = self._scheduler.node_usage.placed
         with_lower = {at for other in placed if outranks(shape, other.shape) for at in placed[other]}
         for position in positions(hopeful):
             if position in with_lower and (found := self._on_node(result.template, position)):
@@ -91,7 +91,7 @@ class Preemptor:
     def _frees_enough(self, shape: PodShape, position: int, pods: Sequence[Pod]) -> bool:
         """A quick sum that spares most hopeless nodes the trial."""
         for resource in ("cpu", "memory"):
-            free, wanted = self._scheduler.occupancy.free(position, resource), shape.requests.get(resource, 0)
+            free, wanted = self._scheduler.node_usage.free(position, resource), shape.requests.get(resource, 0)
             freed = sum(pod.template.shape.requests.get(resource, 0) for pod in pods)
             if wanted and free is not None and free + freed < wanted:
                 return False

@@ -3,15 +3,14 @@
 Scoring is not modelled: the answer is the set of feasible nodes, never the scheduler's choice among them.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
 from taintwise.model.cluster import Cluster, Namespace, Volume
 from taintwise.model.frozen import EMPTY
 from taintwise.model.nodes import Node
 from taintwise.model.shapes import PodTemplate
+from taintwise.model.undo import UndoLog
 from taintwise.scheduling.blockers import Refusal
 from taintwise.scheduling.devices.inventory import DeviceInventory
 from taintwise.scheduling.filter_result import FilterResult
@@ -38,12 +37,13 @@ class Scheduler:
         devices: DeviceInventory | None = None,
     ) -> None:
         self.index = NodeIndex(nodes)
-        self.occupancy = NodeUsage(self.index)
+        self.node_usage = NodeUsage(self.index)
         self._volumes = volumes
-        self.pod_affinity = PodAffinity(self.index, self.occupancy, namespaces)
+        self.pod_affinity = PodAffinity(self.index, self.node_usage, namespaces)
         self.devices = devices or DeviceInventory(Cluster())
-        self._device_filter = DeviceFilter(self.devices, self.index, self.occupancy)
-        self._undo: list[Callable[[], None]] | None = None
+        self._device_filter = DeviceFilter(self.devices, self.index, self.node_usage)
+        self._undo = UndoLog()
+        self.trial = self._undo.trial
 
     @classmethod
     def of(cls, cluster: Cluster) -> "Scheduler":
@@ -60,18 +60,18 @@ class Scheduler:
 
     def _refusals(self, template: PodTemplate, devices: DeviceVerdict) -> Iterator[Refusal]:
         yield from admission_refusals(self.index, template.shape)
-        yield from room_refusals(self.occupancy, template.shape, devices.served)
+        yield from room_refusals(self.node_usage, template.shape, devices.served)
         if not template.shape.node_name:
             yield from volume_refusals(self.index, template, self._volumes)
-            yield from spread_refusals(self.index, self.occupancy, template)
+            yield from spread_refusals(self.index, self.node_usage, template)
             yield from self.pod_affinity.refusals(template)
             yield from devices.refusals
 
     def fits_beside_pods(self, template: PodTemplate, position: int) -> bool:
         """Whether it passes, on one node, the filters whose answer preempting a pod can change."""
         refusals = chain(
-            room_refusals(self.occupancy, template.shape, self._device_filter.served(template, 1 << position)),
-            spread_refusals(self.index, self.occupancy, template),
+            room_refusals(self.node_usage, template.shape, self._device_filter.served(template, 1 << position)),
+            spread_refusals(self.index, self.node_usage, template),
             self.pod_affinity.refusals(template),
         )
         return not any(nodes >> position & 1 for _, nodes in refusals)
@@ -79,40 +79,23 @@ class Scheduler:
     def bind(self, template: PodTemplate, node: str, terminating: bool = False) -> None:
         """Put a pod on a node. A node that is not known is ignored."""
         if (position := self.index.position(node)) is not None:
-            self.occupancy.bind(template, position, terminating)
-            if self._undo is not None:
-                self._undo.append(partial(self.occupancy.unbind, template, position, terminating))
+            self.node_usage.bind(template, position, terminating)
+            self._undo.add(self.node_usage.unbind, template, position, terminating)
 
     def unbind(self, template: PodTemplate, node: str, terminating: bool = False) -> None:
         """Take away a pod that was bound with these same arguments."""
         if (position := self.index.position(node)) is not None:
-            self.occupancy.unbind(template, position, terminating)
-            if self._undo is not None:
-                self._undo.append(partial(self.occupancy.bind, template, position, terminating))
+            self.node_usage.unbind(template, position, terminating)
+            self._undo.add(self.node_usage.bind, template, position, terminating)
 
     def put_node(self, node: Node) -> None:
         """Add a node, or change the one of that name; its pods stay."""
         old = self.index.node(node.name)
-        self.occupancy.resized(self.index.put(node))
-        if self._undo is not None:
-            self._undo.append(partial(self.put_node, old) if old else partial(self.drop_node, node.name))
+        self.node_usage.resized(self.index.put(node))
+        self._undo.add(*((self.put_node, old) if old else (self.drop_node, node.name)))
 
     def drop_node(self, name: str) -> None:
         """Remove a node. Unbind its pods first."""
         if (old := self.index.node(name)) is not None:
             self.index.drop(name)
-            if self._undo is not None:
-                self._undo.append(partial(self.put_node, old))
-
-    @contextmanager
-    def trial(self) -> Iterator[None]:
-        """Undo, on leaving, every change made inside. It costs what the changes cost, and trials may nest."""
-        steps: list[Callable[[], None]] = []
-        outer, self._undo = self._undo, steps
-        try:
-            yield
-        finally:
-            self._undo = None
-            for step in reversed(steps):
-                step()
-            self._undo = outer
+            self._undo.add(self.put_node, old)

@@ -58,7 +58,7 @@ def fit_on(state: ClusterState, template: PodTemplate, new: NewNode) -> PoolFit:
     shape, scheduler, pool = template.shape, state.occupied, new.pool
     declared = PoolFit() if pool is None else state.pool_fit(template, _in_zone(state, pool, new.node.zone))
     is_near_others = shape.affinity or shape.anti_affinity or shape.spread or shape.host_ports
-    if declared.blockers or not (new.model or is_near_others or scheduler.occupancy.possible_repellers(template)):
+    if declared.blockers or not (new.model or is_near_others or scheduler.node_usage.possible_repellers(template)):
         return declared
     has_nodes = state.has_real_nodes
     with scheduler.trial():

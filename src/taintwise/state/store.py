@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Protocol
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from taintwise.catalog.providers import platform_from_labels
 from taintwise.model.cluster import Cluster
 from taintwise.model.nodes import Node
 from taintwise.model.pools import Pool
+from taintwise.model.undo import UndoLog
 from taintwise.model.workloads import ObjectRef, Pod, Workload
 from taintwise.scheduling.devices.inventory import DeviceInventory
 from taintwise.scheduling.scheduler import Scheduler
@@ -41,7 +42,7 @@ class Store:
         self.watched: set[str] = set()  # the kinds of which an object that is not here does not exist
         self.observers: list[Observer] = []
         self._supporting: dict[str, dict[Hashable, Any]] = {}
-        self._undo: list[Callable[[], object]] | None = None
+        self._undo = UndoLog()
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
@@ -83,9 +84,9 @@ class Store:
         """None deletes it, here and below."""
         old = self.nodes.get(name)
         self._index_node(name, old, node)
-        if self._undo is not None:
-            self._undo.append(partial(self._index_node, name, node, old))
-        elif node and not old and not self.cluster.platform and (platform := platform_from_labels(node.labels)):
+        self._undo.add(self._index_node, name, node, old)
+        is_telling = not (old or self.cluster.platform or self._undo.is_in_trial)
+        if node and is_telling and (platform := platform_from_labels(node.labels)):
             self.change_settings(platform=platform)
         if scheduler := self.__dict__.get("occupied"):
             self._occupy(() if node or not old else self.pods.on(name), scheduler.unbind)
@@ -110,8 +111,7 @@ class Store:
         if old == pod:
             return
         pods.put(key, pod, owner)
-        if self._undo is not None:
-            self._undo.append(partial(pods.put, key, old, old_owner))
+        self._undo.add(pods.put, key, old, old_owner)
         if scheduler := self.__dict__.get("occupied"):
             self._occupy((old,), scheduler.unbind)
             self._occupy((pod,), scheduler.bind)
@@ -121,8 +121,7 @@ class Store:
     def put_workload(self, ref: ObjectRef, workload: Workload | None) -> None:
         old = self.workloads.get(ref)
         _put(self.workloads, ref, workload)
-        if self._undo is not None:
-            self._undo.append(partial(_put, self.workloads, ref, old))
+        self._undo.add(_put, self.workloads, ref, old)
         for observer in self.observers if old or workload else ():
             observer.workload_changed(old, workload)
 
@@ -145,15 +144,8 @@ class Store:
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Undo, on leaving, every change to nodes, pods and workloads. Observers do not hear of the undoing."""
-        steps: list[Callable[[], object]] = []
-        with self.occupied.trial():
-            outer, self._undo = self._undo, steps
-            try:
-                yield
-            finally:
-                self._undo = outer
-                for step in reversed(steps):
-                    step()
+        with self.occupied.trial(), self._undo.trial():
+            yield
 
     @staticmethod
     def _occupy(pods: Iterable[Pod | None], change: Callable[..., None]) -> None:

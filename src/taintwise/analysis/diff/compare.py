@@ -16,7 +16,9 @@ from taintwise.analysis.diff.version import Version
 from taintwise.analysis.scope import Scope
 from taintwise.model.cluster import Cluster, Inventory
 from taintwise.model.findings import Assumption
-from taintwise.model.unread import Unread
+from taintwise.model.origins import Location
+from taintwise.model.text import listing
+from taintwise.model.unread import Unread, UnreadKind
 from taintwise.model.workloads import Workload
 from taintwise.results.diff import Aspect, Comparison, Difference, DiffResult, PoolChange
 
@@ -45,7 +47,7 @@ def compare(old: Inventory, new: Inventory, scope: Scope) -> DiffResult:
         changed=tuple(changed),
         workloads=count,
         assumptions=tuple(dict.fromkeys(assumptions)),
-        unread=_unread(old, new),
+        unread=(*_unpaired(old, new), *_unread(old, new)),
         pools=tuple(pools),
     )
 
@@ -58,6 +60,19 @@ def _unread(old: Inventory, new: Inventory) -> tuple[Unread, ...]:
 
     still = set(map(identity, new.unread))
     return (*new.unread, *(each for each in old.unread if identity(each) not in still))
+
+
+def _unpaired(old: Inventory, new: Inventory) -> Iterator[Unread]:
+    """Where clusters were renamed or split, their workloads pass for removed and new ones."""
+    before, after = ({each.name or "one with no name" for each in side.clusters} for side in (old, new))
+    if before - after and after - before and len(before) + len(after) > 2:
+        yield Unread(
+            kind=UnreadKind.FILE,
+            location=Location("taintwise.yaml"),
+            cause="the two sides name different clusters, whose workloads are not compared",
+            detail=f"{listing(sorted(before - after))} against {listing(sorted(after - before))}",
+            hint="Give both sides the same `clusters` in taintwise.yaml.",
+        )
 
 
 def _cluster_pairs(old: Inventory, new: Inventory) -> list[tuple[Cluster, Cluster]]:

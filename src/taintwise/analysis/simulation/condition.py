@@ -61,7 +61,7 @@ def raise_condition(cluster: SimulatedCluster, event: Event, failure: NodeFailur
     for name, node in list(cluster.nodes.items()):
         if event.condition != "Ready":
             cluster.clock.note(f"Condition {event.condition} is {event.status} on {{}}.", name)
-            cluster.strike(lifecycle.reporting(node, {event.condition: event.status}))
+            cluster.affect(lifecycle.reporting(node, {event.condition: event.status}))
         if raised and (is_ignored(node) or not any(each.node_selector.matches(node.labels) for each in raised)):
             cluster.clock.note("No problem applies to {}: a nodeSelector or taintwise.dev/ignore leaves it out.", name)
     if event.condition == "Ready":

@@ -76,7 +76,7 @@ def _spare_room(
     wanted = {name: sum(needs[it].get(name, 0) * n for it, n in rivals.items()) for name in needs[template]}
     scarce: dict[int, dict[str, int]] = {}
     for position in positions(nodes):
-        free = ((name, scheduler.occupancy.free(position, name), own) for name, own in needs[template].items() if own)
+        free = ((name, scheduler.node_usage.free(position, name), own) for name, own in needs[template].items() if own)
         scarce[position] = {
             name: left - own for name, left, own in free if left is not None and left - own < wanted[name]
         }

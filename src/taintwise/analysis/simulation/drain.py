@@ -20,7 +20,7 @@ _LEFT_ALONE = {
 
 def cordon(cluster: SimulatedCluster, name: str) -> None:
     cluster.clock.note("Cordoned: {}.", name)
-    cluster.strike(cordoned(cluster.nodes[name]))
+    cluster.affect(cordoned(cluster.nodes[name]))
 
 
 def drain(cluster: SimulatedCluster, evictions: EvictionAPI, name: str) -> bool:

@@ -25,6 +25,7 @@ class Request(Struct, eq=False):
 class EvictionAPI:
     def __init__(self, cluster: SimulatedCluster, controllers: WorkloadControllers) -> None:
         self.on_emptied: Callable[[str], None] = lambda node: None
+        self.timed_out: set[str] = set()  # the nodes whose drain has failed
         self._cluster = cluster
         self._controllers = controllers
         self._new: list[Request] = []
@@ -99,7 +100,9 @@ class EvictionAPI:
     def give_up(self) -> None:
         """Conclude for the pods that are never let go."""
         for tracked, evictor in self._evictors.items():
-            if tracked.refusal:
+            if tracked.refusal and tracked.node in self.timed_out:
+                (tracked.original or tracked).conclude(Outcome.BLOCKED, f"{evictor} gives up on it: {tracked.refusal}")
+            elif tracked.refusal:
                 (tracked.original or tracked).conclude(
                     Outcome.BLOCKED, f"{evictor} waits for it without end: {tracked.refusal}"
                 )

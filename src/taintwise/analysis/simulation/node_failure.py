@@ -14,7 +14,7 @@ from taintwise.scheduling.lifecycle import EvictionRate, Zones
 
 class NodeFailure:
     def __init__(self, cluster: SimulatedCluster, zones: Zones) -> None:
-        self.reprieves: dict[str, str] = {}  # by node, why NoExecute never comes
+        self.spared: dict[str, str] = {}  # by node, why NoExecute never comes
         self._cluster = cluster
         self._zones = zones
         self._is_over = False
@@ -34,7 +34,7 @@ class NodeFailure:
             return
         for name in cluster.targets:
             cluster.clock.note("Marked unreachable, with NoSchedule: {}.", name)
-            cluster.strike(lifecycle.unreachable(cluster.nodes[name]))
+            cluster.affect(lifecycle.unreachable(cluster.nodes[name]))
             for tracked in cluster.residents[name]:
                 cluster.mark_unready(tracked)
         self._queue_for_no_execute()
@@ -44,7 +44,7 @@ class NodeFailure:
         for name in cluster.targets:
             cluster.clock.note("Marked not ready, with NoSchedule: {}.", name)
             cluster.silent.discard(name)
-            cluster.strike(lifecycle.reporting(cluster.nodes[name], {"Ready": "False"}))
+            cluster.affect(lifecycle.reporting(cluster.nodes[name], {"Ready": "False"}))
             for tracked in cluster.residents[name]:
                 tracked.stops_serving(0)
         cluster.assume(NOT_MODELLED, "A pod on a node that is not ready is counted as down, though it may still run.")
@@ -53,34 +53,34 @@ class NodeFailure:
     def _queue_for_no_execute(self) -> None:
         cluster = self._cluster
         targets = cluster.targets.values()
-        paces = self._zones.paces(target.node for target in targets if not target.node.is_assumed)
-        paces += Zones(()).paces(target.node for target in targets if target.node.is_assumed)
-        for pace in paces:
-            if len(pace.nodes) > 1:
+        eviction_rates = self._zones.eviction_rates(target.node for target in targets if not target.node.is_assumed)
+        eviction_rates += Zones(()).eviction_rates(target.node for target in targets if target.node.is_assumed)
+        for rate in eviction_rates:
+            if len(rate.nodes) > 1:
                 cluster.assume(
                     NOT_MODELLED, "The nodes are taken to be noticed together, and in the order of their names."
                 )
-            if pace.interval is None:
+            if rate.interval is None:
                 cluster.assume(
                     NOT_MODELLED,
                     "The zone's state is taken to be known before any node is tainted. The "
                     "controller can be quicker than that, and give NoExecute to a first node.",
                 )
-            self._follow(pace)
+            self._follow(rate)
 
-    def _follow(self, pace: EvictionRate) -> None:
+    def _follow(self, rate: EvictionRate) -> None:
         cluster, clock = self._cluster, self._cluster.clock
-        if pace.interval is not None:
-            if pace.cause:
-                clock.note(f"Since {pace.cause}, only one node gets NoExecute every {Duration(pace.interval)}.")
-            for turn, name in enumerate(pace.nodes):
-                clock.after(turn * pace.interval, partial(self._add_no_execute, name))
+        if rate.interval is not None:
+            if rate.cause:
+                clock.note(f"Since {rate.cause}, only one node gets NoExecute every {Duration(rate.interval)}.")
+            for turn, name in enumerate(rate.nodes):
+                clock.after(turn * rate.interval, partial(self._add_no_execute, name))
             return
-        for name in pace.nodes:
-            clock.note(f"Since {pace.cause}, NoExecute never lands on {{}}.", name)
-            self.reprieves[name] = pace.cause
-            if pace.lifts_taints:
-                cluster.change(lifecycle.reprieved(cluster.nodes[name]))
+        for name in rate.nodes:
+            clock.note(f"Since {rate.cause}, NoExecute never lands on {{}}.", name)
+            self.spared[name] = rate.cause
+            if rate.lifts_taints:
+                cluster.change(lifecycle.without_no_execute(cluster.nodes[name]))
 
     def _add_no_execute(self, name: str) -> None:
         if not self._is_over:

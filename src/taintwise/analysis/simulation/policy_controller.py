@@ -83,6 +83,7 @@ class PolicyController:
             yield
         finally:
             loop.close()
+        self._evictions.timed_out = {skip.node for skip in loop.skips if skip.reason.code is Because.DRAIN_FAILED}
         for skip in loop.skips:
             if (pod := cluster.present.get(skip.pod)) and not (pod.evictions or pod.refusal):
                 pod.conclude(Outcome.STAYS, f"{_evictor(skip)} leaves it: {skip.reason}")

@@ -44,7 +44,7 @@ def simulate_event(state: ClusterState, event: Event, selection: NodeSelection, 
         names, outages = () if selection.is_empty else names, tuple[ObjectRef, ...]()
     else:
         lost_zone = selection.zone if event.kind in _OUTAGES else ""
-        cluster = _play(state, event, targets, state.podless, control_loop(state), now, lost_zone)
+        cluster = _simulate(state, event, targets, state.podless, control_loop(state), now, lost_zone)
         replicas = [tracked for tracked in cluster.tracked if scope.includes(tracked.workload)]
         outages = _all_down(cluster, scope)
         workloads = list(dict.fromkeys(tracked.workload for tracked in replicas))
@@ -76,7 +76,7 @@ def simulate_on_each(state: ClusterState, event: Event, selection: NodeSelection
             harms.append(NodeImpact(node=target.node.name, harmed=harmed, outages=(), displaced=0))
             own |= boot.assumptions
         else:
-            cluster = _play(state, event, [target], podless, loop, now)
+            cluster = _simulate(state, event, [target], podless, loop, now)
             harm = _harm(target, [tracked for tracked in cluster.tracked if scope.includes(tracked.workload)])
             harms.append(replace(harm, all_down=_all_down(cluster, scope)))
             own |= cluster.assumptions
@@ -104,7 +104,7 @@ def _targets(state: ClusterState, event: Event, selection: NodeSelection) -> lis
     return targets
 
 
-def _play(
+def _simulate(
     state: ClusterState,
     event: Event,
     targets: Sequence[Target],
@@ -116,14 +116,14 @@ def _play(
     with state.trial():
         cluster = SimulatedCluster(state, targets, round(now))
         cluster.lost_zone = lost_zone
-        _admit_stand_ins(cluster)
+        _note_stand_ins(cluster)
         follow_residents(cluster)
         follow_podless(cluster, podless)
         Simulator(cluster, event, state.zones, loop).run()
     return cluster
 
 
-def _admit_stand_ins(cluster: SimulatedCluster) -> None:
+def _note_stand_ins(cluster: SimulatedCluster) -> None:
     for target in cluster.targets.values():
         if target is ANY_NODE:
             cluster.assume(

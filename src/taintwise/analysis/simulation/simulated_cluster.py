@@ -40,7 +40,7 @@ class SimulatedCluster:
         self.present: dict[str, TrackedPod] = {}  # by the key of its present pod
         self.residents: defaultdict[str, dict[TrackedPod, None]] = defaultdict(dict)
         self.silent = {name for name, node in self.nodes.items() if status_of(node) == "Unknown"}
-        self.struck: NodeSet = 0  # the nodes that the event has reached, and that have not recovered
+        self.affected: NodeSet = 0  # the nodes that the event has reached, and that have not recovered
         self.held: NodeSet = 0  # those that the policy has tainted or cordoned
         self.outages: dict[Workload, None] = {}  # evictions took all their replicas at once
         self.actions: list[Action] = []  # of our own control loop
@@ -91,13 +91,13 @@ class SimulatedCluster:
         node = self.nodes.get(name) or self.scheduler.index.node(name)
         return name in self.silent or (node is not None and not node.is_ready)
 
-    def strike(self, node: Node) -> None:
+    def affect(self, node: Node) -> None:
         """The event changes this target."""
-        self.struck |= self.scheduler.index.named(node.name)
+        self.affected |= self.scheduler.index.named(node.name)
         self.change(node)
 
     def recover(self, node: Node) -> None:
-        self.struck &= ~self.scheduler.index.named(node.name)
+        self.affected &= ~self.scheduler.index.named(node.name)
         self.has_new_room = True
         self.change(node)
 
@@ -122,7 +122,7 @@ class SimulatedCluster:
             else:
                 self.evict(tracked, "its node is deleted")
         others = ~self.scheduler.index.named(name)
-        self.struck, self.held, self.assumed = self.struck & others, self.held & others, self.assumed & others
+        self.affected, self.held, self.assumed = self.affected & others, self.held & others, self.assumed & others
         self.deleted.add(name)
         self.state.put_node(name, None)
 

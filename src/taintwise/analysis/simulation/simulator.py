@@ -1,4 +1,4 @@
-"""Plays one event out until nothing more happens."""
+"""Simulates one event until nothing more happens."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -43,7 +43,7 @@ class Simulator:
                 "taken to begin with the event, so the pod may go sooner.",
             )
         with self._policy.running() if self._policy else nullcontext():
-            self._openings()[self._event.kind]()
+            self._starts()[self._event.kind]()
             cluster.clock.run(self._settle)
             while self._controllers.waiting and self._one_more_fits():
                 cluster.clock.run(self._settle)
@@ -60,7 +60,7 @@ class Simulator:
         self._cluster.has_new_room = True
         return self._controllers.settle()
 
-    def _openings(self) -> dict[EventKind, Callable[[], None]]:
+    def _starts(self) -> dict[EventKind, Callable[[], None]]:
         cluster, event = self._cluster, self._event
         return {
             EventKind.CORDON: self._cordon,
@@ -82,7 +82,7 @@ class Simulator:
 
     def _drain(self) -> None:
         if self._policy and self._policy.loop.rules.mode.drain:  # our own loop does it all
-            self._cluster.struck = self._cluster.scheduler.index.named(*self._cluster.targets)
+            self._cluster.affected = self._cluster.scheduler.index.named(*self._cluster.targets)
             return
         if self._event.is_rolling:
             Upgrade(self._cluster, self._evictions, self._controllers.scale_up, self._event).start()
@@ -125,7 +125,7 @@ class Simulator:
             tracked.conclude(Outcome.STAYS, "it is an agent, and remains with its node")
             tracked.down_at = tracked.down_since = None
         elif tracked.outcome is not Outcome.BLOCKED:
-            cause = self._failure.reprieves.get(tracked.node)
+            cause = self._failure.spared.get(tracked.node)
             why = f"NoExecute never comes, since {cause}" if cause else "no taint on its failed node ever evicts it"
             tracked.stops_serving(0)
             tracked.conclude(Outcome.STUCK, f"{why}, so it is never replaced")

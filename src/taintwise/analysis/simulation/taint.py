@@ -22,7 +22,7 @@ def add_taints(cluster: SimulatedCluster, taints: tuple[Taint, ...]) -> None:
         for tracked in cluster.residents[name]:
             tracked.conclude(Outcome.STAYS, _why_it_may_stay(tracked, taints))
         cluster.clock.note(f"Tainted {listing(taints)}: {{}}.", name)
-        cluster.strike(lifecycle.with_taints(node, taints))
+        cluster.affect(lifecycle.with_taints(node, taints))
         if strays := [taint for taint in owned if not lifecycle.is_called_for(taint, node)]:
             cluster.clock.after(lifecycle.MONITOR_PERIOD, partial(_take_off_strays, cluster, name, strays))
 
@@ -97,7 +97,7 @@ def apply_pressure(cluster: SimulatedCluster, condition: str) -> None:
     for name, node in list(cluster.nodes.items()):
         cluster.clock.note(f"{condition} brings its NoSchedule taint to {{}}.", name)
         pressed = lifecycle.reporting(node, {condition: "True"})
-        cluster.strike(pressed)
+        cluster.affect(pressed)
         for tracked in cluster.residents[name]:
             returns = not (tracked.workload.is_agent or untolerated(tracked.template.shape.tolerations, pressed.taints))
             warning = "; if the kubelet evicts it, its replacement may be put back" if returns else ""

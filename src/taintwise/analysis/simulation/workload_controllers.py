@@ -105,7 +105,7 @@ class WorkloadControllers:
         cluster = self._cluster
         result = cluster.scheduler.assess(template)
         feasible = result.feasible & ~cluster.assumed
-        back, elsewhere = self._way_back(tracked, template, feasible), feasible & ~(cluster.struck | cluster.held)
+        back, elsewhere = self._way_back(tracked, template, feasible), feasible & ~(cluster.affected | cluster.held)
         if back:
             self._returns(tracked, template, back, "may be")
         if elsewhere:
@@ -117,7 +117,7 @@ class WorkloadControllers:
             tracked.conclude(Outcome.MOVES, "its replacement goes to another node")
         elif back:
             name = back.name
-        elif preemption := find_preemption(cluster, result, ~(cluster.assumed | cluster.struck | cluster.held)):
+        elif preemption := find_preemption(cluster, result, ~(cluster.assumed | cluster.affected | cluster.held)):
             name, victims = preemption.node, preempt(cluster, f"the replacement for {tracked.key}", preemption)
             tracked.conclude(Outcome.MOVES, f"its replacement fits on {name} by preempting {victims}")
         elif found := self.scale_up.find(template):
@@ -134,15 +134,15 @@ class WorkloadControllers:
         return True
 
     def _way_back(self, tracked: TrackedPod, template: PodTemplate, feasible: NodeSet) -> Node | None:
-        """Its own node, or another that the event has struck, if the replacement could be put there."""
+        """Its own node, or another that the event has affected, if the replacement could be put there."""
         cluster = self._cluster
         target = cluster.targets.get(tracked.node)
         if target and target.node.is_assumed:
             node, shape = cluster.nodes[tracked.node], template.shape
             is_shut = node.name in cluster.deleted or (node.name in cluster.silent and _shuns_itself(template))
             return None if is_shut or untolerated(shape.tolerations, node.taints) else node
-        if struck := feasible & (cluster.struck | cluster.held):
-            return self._index.first(struck & self._index.named(tracked.node) or struck)
+        if affected := feasible & (cluster.affected | cluster.held):
+            return self._index.first(affected & self._index.named(tracked.node) or affected)
         return None
 
     def _would_loop(self, template: PodTemplate, node: Node) -> bool:
@@ -176,7 +176,7 @@ class WorkloadControllers:
         return node.name
 
     def _emptiness(self, position: int) -> float:
-        allocatable, free = self._index.nodes[position].allocatable, self._cluster.scheduler.occupancy.free
+        allocatable, free = self._index.nodes[position].allocatable, self._cluster.scheduler.node_usage.free
         if allocatable is None:
             return 0
         return sum((free(position, each) or 0) / (allocatable.get(each) or 1) for each in ("cpu", "memory", POD_SLOTS))

@@ -112,8 +112,7 @@ class Webhook:
 
     def _tell(self, request: Request, answer: AdmissionResponse) -> None:
         for action in answer.actions:
-            self._manager.metrics.actions.labels(action.verb.value, action.rule, str(action.dry_run).lower()).inc()
-            log.info("action", **{key: value for key, value in action.fields().items() if value is not None})
+            self._manager.metrics.report(action)
         for each in answer.objections:
             self._breaches.labels(each.outcome).inc()
             user = request.user_info.username

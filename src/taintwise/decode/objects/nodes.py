@@ -9,9 +9,8 @@ from taintwise.decode.objects.resources import read_amounts
 from taintwise.decode.objects.stray_fields import stray_fields
 from taintwise.formats.documents import Document, dig
 from taintwise.model.frozen import EMPTY, FrozenMap
-from taintwise.model.nodes import Condition, Node
+from taintwise.model.nodes import Condition, Node, pool_from_taints
 from taintwise.model.origins import OriginKind
-from taintwise.model.taints import Taint
 from taintwise.model.units import epoch_seconds, minor_version
 
 
@@ -24,6 +23,7 @@ def read_node(document: Document) -> Node:
     faults = list(taint_faults(written.spec.taints, place))
     if document.origin.kind is not OriginKind.LIVE:
         faults += stray_fields(document.data, place)
+    lasting = (taint for taint in taints if class_of_key(taint.key) is TaintClass.LASTING)
     return Node(
         name=name_of(metadata),
         labels=FrozenMap(metadata.labels),
@@ -39,7 +39,7 @@ def read_node(document: Document) -> Node:
                 for each in status.conditions
             }
         ),
-        pool=pool_from_labels(metadata.labels) or _pool_from_taints(taints),
+        pool=pool_from_labels(metadata.labels) or pool_from_taints(lasting),
         annotations=read_annotations(metadata),
         taint_times=FrozenMap({taint: str(time) for taint, time in times.items()}) if times else EMPTY,
         boot_id=status.node_info.boot_id,
@@ -53,8 +53,3 @@ def read_node(document: Document) -> Node:
         origin=document.origin,
         faults=tuple(faults),
     )
-
-
-def _pool_from_taints(taints: tuple[Taint, ...]) -> str:
-    lasting = {taint.pair for taint in taints if taint.is_hard and class_of_key(taint.key) is TaintClass.LASTING}
-    return ",".join(sorted(lasting)) or "untainted"

@@ -10,9 +10,9 @@ from taintwise.decode.objects.contents import ObjectSet
 from taintwise.decode.objects.pods import unpinned
 from taintwise.decode.objects.workloads import Declared, replacement_for
 from taintwise.model.origins import OriginKind
-from taintwise.model.workloads import DETACHED_ANNOTATION, ObjectRef, Pod, Replacement, Workload
+from taintwise.model.workloads import DETACHED_ANNOTATION, HASH_LABEL, ObjectRef, Pod, Replacement, Workload
 
-_HASH_LABELS = {"pod-template-hash": ("Deployment", "apps"), "rollouts-pod-template-hash": ("Rollout", "argoproj.io")}
+_HASH_LABELS = {HASH_LABEL: ("Deployment", "apps"), "rollouts-pod-template-hash": ("Rollout", "argoproj.io")}
 _SCHEDULED_JOB = re.compile(r"(.+)-[0-9]{8,10}")
 
 

@@ -45,7 +45,7 @@ class Helm(Struct, frozen=True, kw_only=True):
     options: HelmOptions
     values_place: FieldRef | None  # where its values are given, or would be
     post_renderers: Sequence[Document] = ()
-    chart_values_files: Sequence[str] = ()  # in the chart; they come before `values`
+    chart_values_files: Sequence[str | Document] = ()  # names in the chart, and the layers between; `values` follow
     files_replace_defaults: bool = False  # the chart's values.yaml then counts only if it is among them
     may_lack_files: bool = False
     obstacle: InputError | None = None  # its values can then be linted, but it is not rendered

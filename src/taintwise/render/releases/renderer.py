@@ -156,6 +156,9 @@ def _files_in_chart(built: BuiltChart, content: Helm) -> list[Document]:
     """Flux names the files of a chart in git from the top of the repository."""
     chart, documents = content.chart, []
     for name in content.chart_values_files:
+        if isinstance(name, Document):
+            documents.append(name)
+            continue
         if isinstance(chart, LocalChart) and chart.repository and chart.repository.root_for(name):
             documents += values_file(str(chart.repository.at(name)))
         elif (text := built.contents.get(posixpath.normpath(name))) is not None:

@@ -34,9 +34,9 @@ class _Usage:
 class DeviceFilter:
     """A claim keeps its devices while a pod that it is reserved for is on its node."""
 
-    def __init__(self, inventory: DeviceInventory, index: NodeIndex, occupancy: NodeUsage) -> None:
+    def __init__(self, inventory: DeviceInventory, index: NodeIndex, node_usage: NodeUsage) -> None:
         self._inventory, self._cluster = inventory, inventory.cluster
-        self._index, self._occupancy = index, occupancy
+        self._index, self._node_usage = index, node_usage
         self._allocator = Allocator(inventory)
 
     def concerns(self, template: PodTemplate) -> bool:
@@ -124,8 +124,8 @@ class DeviceFilter:
         return reach
 
     def _usage(self) -> _Usage:
-        usage, placed = _Usage(), self._occupancy.placed
-        # The occupancy counts pods that are alike, so the first so many of them are taken to be those that remain.
+        usage, placed = _Usage(), self._node_usage.placed
+        # NodeUsage counts pods that are alike, so the first so many of them are taken to be those that remain.
         holders: Counter[tuple[PodTemplate, int]] = Counter()
         remains: dict[str, bool] = {}
         for key, consumers in self._inventory.consumers.items():

@@ -18,9 +18,9 @@ def is_misread_by_some_releases(shape: PodShape) -> bool:
 
 
 class PodAffinity:
-    def __init__(self, index: NodeIndex, occupancy: NodeUsage, namespaces: Mapping[str, Namespace]) -> None:
+    def __init__(self, index: NodeIndex, node_usage: NodeUsage, namespaces: Mapping[str, Namespace]) -> None:
         self._index = index
-        self._occupancy = occupancy
+        self._node_usage = node_usage
         self._namespaces = namespaces
 
     def refusals(self, template: PodTemplate) -> Iterator[Refusal]:
@@ -30,7 +30,7 @@ class PodAffinity:
             if near := self._domains_of(self._placed_matches(template, term), term.topology_key):
                 detail = f"it must not share a {term.topology_key} with pods that match {_selector(template, term)}"
                 yield _blocker("didn't match pod anti-affinity rules", detail, term), near
-        repellers = self._occupancy.possible_repellers(template)
+        repellers = self._node_usage.possible_repellers(template)
         for other, term in sorted(repellers, key=lambda entry: entry[1].topology_key):
             if self.matches(other, term, template):
                 detail = f"a pod in the same {term.topology_key} repels pods that match {term.selector}"
@@ -56,7 +56,7 @@ class PodAffinity:
 
     def _placed_matches(self, owner: PodTemplate, term: PodTerm) -> list[PodTemplate]:
         selector = _selector(owner, term)
-        candidates = () if selector is None else self._occupancy.templates_matching(selector)
+        candidates = () if selector is None else self._node_usage.templates_matching(selector)
         return [other for other in candidates if self._covers_namespace(owner, term, other.namespace)]
 
     def matches(self, owner: PodTemplate, term: PodTerm, other: PodTemplate) -> bool:
@@ -74,7 +74,7 @@ class PodAffinity:
 
     def _domains_of(self, templates: Iterable[PodTemplate], key: str) -> NodeSet:
         """Every node that shares this label's value with a node that has one of these pods."""
-        nodes, placed = self._index.nodes, self._occupancy.placed
+        nodes, placed = self._index.nodes, self._node_usage.placed
         domains = {nodes[position].labels.get(key) for template in templates for position in placed[template]}
         return sum(self._index.by_label[key][domain] for domain in domains if domain is not None)
 

@@ -19,12 +19,12 @@ def _shortage(resource: str, amount: int) -> Blocker:
     return Blocker(Filter.RESOURCES, f"Insufficient {resource}", detail, subject=resource)
 
 
-def room_refusals(occupancy: NodeUsage, shape: PodShape, served: Mapping[str, NodeSet] = EMPTY) -> Iterator[Refusal]:
+def room_refusals(node_usage: NodeUsage, shape: PodShape, served: Mapping[str, NodeSet] = EMPTY) -> Iterator[Refusal]:
     """`served` has the nodes where devices stand in for a resource."""
     for port in shape.host_ports:
         reason = "node(s) didn't have free ports for the requested pod ports"
-        yield Blocker(Filter.PORTS, reason, f"host port {port} is taken"), occupancy.holding(port)
-    yield _NO_SLOT, occupancy.short_of(POD_SLOTS, 1)
+        yield Blocker(Filter.PORTS, reason, f"host port {port} is taken"), node_usage.holding(port)
+    yield _NO_SLOT, node_usage.short_of(POD_SLOTS, 1)
     for resource, amount in shape.requests.items():
         if amount > 0:
-            yield _shortage(resource, amount), occupancy.short_of(resource, amount) & ~served.get(resource, 0)
+            yield _shortage(resource, amount), node_usage.short_of(resource, amount) & ~served.get(resource, 0)

@@ -38,7 +38,7 @@ def counted_nodes(index: NodeIndex, template: PodTemplate, constraint: SpreadCon
     return nodes
 
 
-def spread_refusals(index: NodeIndex, occupancy: NodeUsage, template: PodTemplate) -> Iterator[Refusal]:
+def spread_refusals(index: NodeIndex, node_usage: NodeUsage, template: PodTemplate) -> Iterator[Refusal]:
     for constraint in template.shape.spread:
         key = constraint.topology_key
         yield missing_topology_blocker(key), index.all & ~index.with_label(key)
@@ -46,7 +46,7 @@ def spread_refusals(index: NodeIndex, occupancy: NodeUsage, template: PodTemplat
             continue
         selector = with_label_keys(constraint.selector, template.labels, constraint.match_label_keys)
         counted = counted_nodes(index, template, constraint)
-        counts = _count_by_domain(index, occupancy, template.namespace, selector, key, counted)
+        counts = _count_by_domain(index, node_usage, template.namespace, selector, key, counted)
         domains = index.domain_count(key, counted)
         fewest = min(counts.values()) if counts and len(counts) == domains >= constraint.min_domains else 0
         most = fewest + constraint.max_skew - selector.matches(template.labels)
@@ -57,14 +57,14 @@ def spread_refusals(index: NodeIndex, occupancy: NodeUsage, template: PodTemplat
 
 
 def _count_by_domain(
-    index: NodeIndex, occupancy: NodeUsage, namespace: str, selector: Selector, key: str, counted: NodeSet
+    index: NodeIndex, node_usage: NodeUsage, namespace: str, selector: Selector, key: str, counted: NodeSet
 ) -> Counter[str]:
     counts: Counter[str] = Counter()
     # The scheduler counts no pod for an empty selector, although it matches them all.
-    for other in occupancy.templates_matching(selector) if selector.requirements else ():
+    for other in node_usage.templates_matching(selector) if selector.requirements else ():
         if other.namespace == namespace:
-            for position, placed in occupancy.placed[other].items():
-                staying = placed - occupancy.terminating.get((other, position), 0)
+            for position, placed in node_usage.placed[other].items():
+                staying = placed - node_usage.terminating.get((other, position), 0)
                 if staying and counted >> position & 1:
                     counts[index.nodes[position].labels[key]] += staying
     return counts

@@ -127,13 +127,13 @@ class _Source:
         if isinstance(chart, LocalChart) and chart.repository:
             self._take_overrides(chart.path, chart.repository)
         helm = part_of(self.source, "helm")
-        layers, in_chart, obstacle, assignments = list[Document](), list[str](), None, list[Assignment]()
+        layers, in_chart, obstacle, assignments = list[Document](), list[str | Document](), None, list[Assignment]()
         try:
             for name in (text_at(each) for each in parts_at(helm, "valueFiles")):
                 if isinstance(chart, LocalChart) or name.startswith("$") or "://" in name:
                     layers += [each for file in self._files_at(name, chart, helm) for each in values_file(str(file))]
                 else:
-                    in_chart.append(name)
+                    in_chart, layers = [*in_chart, *layers, name], []
             assignments = list(self._assignments(helm, chart))
         except InputError as error:
             obstacle = error
