@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -34,6 +35,7 @@ _NOT_SEARCHED = frozenset(
 )
 _STAND_INS = {"value": "unknown", "tolerationSeconds": 300}
 _MAX_DEPTH = 16
+_is_placeholder_key = lru_cache(maxsize=1024)(has_placeholder)
 
 
 class Resolved(Struct, frozen=True):
@@ -89,14 +91,16 @@ def object_name(document: Document) -> str:
 
 
 def _placeholders(data: Any, path: FieldPath) -> Iterator[FieldPath]:
-    if isinstance(data, str):
-        yield from [path] * has_placeholder(data)
-    elif isinstance(data, dict | list) and len(path) < _MAX_DEPTH:
-        for step, value in data.items() if isinstance(data, dict) else enumerate(data):
-            if isinstance(step, str) and has_placeholder(step):
+    for step, value in data.items() if isinstance(data, dict) else enumerate(data):
+        if isinstance(step, str) and _is_placeholder_key(step):
+            yield (*path, step)
+        elif step in _NOT_SEARCHED and not (step == "values" and "nodeAffinity" in path):
+            continue
+        elif isinstance(value, str):
+            if has_placeholder(value):
                 yield (*path, step)
-            elif step not in _NOT_SEARCHED or (step == "values" and "nodeAffinity" in path):
-                yield from _placeholders(value, (*path, step))
+        elif isinstance(value, dict | list) and len(path) + 1 < _MAX_DEPTH:
+            yield from _placeholders(value, (*path, step))
 
 
 def _is_essential(path: FieldPath) -> bool:

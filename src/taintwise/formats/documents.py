@@ -31,10 +31,11 @@ def _decoder(wire_type: Any) -> "msgspec.json.Decoder[Any]":
 class Document:
     """`kind` is empty for anything that is not a Kubernetes object."""
 
-    __slots__ = ("_data", "_json", "api_version", "kind", "origin")
+    __slots__ = ("_data", "_json", "api_version", "group", "kind", "origin")
 
     def __init__(self, api_version: object, kind: object, origin: Origin, json: bytes | None, data: Any = None) -> None:
         self.api_version = api_version if isinstance(api_version, str) else ""
+        self.group = self.api_version.rpartition("/")[0]
         self.kind = kind if isinstance(kind, str) else ""
         self.origin = origin
         self._json = json
@@ -60,13 +61,9 @@ class Document:
 
     def as_item_of(self, list_version: str, list_kind: str) -> "Document":
         """The items of a typed list, such as a PodList from the raw API, do not state their kind."""
-        if not self.kind and list_kind not in ("List", ""):
-            self.api_version, self.kind = list_version, list_kind.removesuffix("List")
-        return self
-
-    @property
-    def group(self) -> str:
-        return self.api_version.rpartition("/")[0]
+        if self.kind or list_kind in ("List", ""):
+            return self
+        return Document(list_version, list_kind.removesuffix("List"), self.origin, self._json, self._data)
 
     @property
     def has_uid(self) -> bool:

@@ -22,9 +22,9 @@ def usable_cores() -> int:
 
 def map_ahead(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """As `map`, with the items dealt to other processes in turn. What they leave undone is done here."""
-    count = min(usable_cores(), _MOST_PROCESSES, len(items) // _BATCH)
+    count = min(usable_cores(), _MOST_PROCESSES, len(items) // _BATCH) or 1
     shares = [read_ahead((work(item),) for item in items[first::count]) for first in range(count)]
-    for item, share in zip(items, cycle(shares or [iter(())]), strict=False):
+    for item, share in zip(items, cycle(shares), strict=False):
         yield (next(share, None) or (work(item),))[0]
 
 

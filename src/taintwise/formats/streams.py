@@ -92,7 +92,7 @@ def _json_object(cursor: JsonCursor, source: Origin, path: FieldPath) -> Iterato
         is_list |= is_items
         if is_items and cursor.peek() == b"[":
             for item in _json_array(cursor, source, (*path, "items")):
-                if item.kind or item.as_item_of(header["apiVersion"], header["kind"]).kind:
+                if item.kind or (item := item.as_item_of(header["apiVersion"], header["kind"])).kind:
                     yield item
                 else:
                     kindless.append(item)  # the list's own kind may come after its items

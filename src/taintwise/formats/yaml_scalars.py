@@ -18,12 +18,12 @@ _INTEGERS = (
     (re.compile(r"[-+]?(?:0|[1-9][0-9]{0,19}|0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]{1,22}|0[bB][01]{1,64})"), 0),
 )
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]++|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]++)?")
-_NUMBER_STARTS = frozenset("+-.0123456789")
-TYPED_STARTS = _NUMBER_STARTS | {word[:1] for word in (*WORDS, "<<")}  # any other plain scalar is a string
+_LIKE_A_NUMBER = re.compile(r"[-+.0-9][-+._0-9eE]*+|[-+]?_*0_*[xXoObB][-+_0-9a-fA-F]*+")
+TYPED_STARTS = {*"<+-.0123456789", *(word[:1] for word in WORDS)}  # any other plain scalar is a string
 
 
 def plain_scalar(text: str) -> Scalar:
-    return _number(text) if text[:1] in _NUMBER_STARTS else WORDS.get(text, text)
+    return _number(text) if _LIKE_A_NUMBER.fullmatch(text) else WORDS.get(text, text)
 
 
 def binary_scalar(text: str) -> str:

@@ -1,13 +1,12 @@
 """One object's YAML as JSON, many times faster than `read_yaml` builds it, where the two surely agree.
 
-rapidyaml takes some text that libyaml refuses, and its JSON knows no YAML 1.1 scalars, anchors or tags. So libyaml
-judges the syntax, and text that may hold any of those is declined. What kubectl prints has none.
+rapidyaml's JSON knows no YAML 1.1 scalars, anchors or tags, so text that may hold any is declined. What kubectl prints
+has none. It does take a few things that are not YAML, such as a quoted key on two lines.
 """
 
 import msgspec
 import re2
 import ryml
-import yaml
 
 from taintwise.formats.yaml_scalars import WORDS
 
@@ -27,8 +26,9 @@ _DECLINED = [
     rf"{_NODE}(?:{'|'.join(_ODD_SCALARS)}){_END}",
     rf"{_NODE}(?:[&*][\w-]|!|\?|:\s|:$)",  # anchors, aliases, tags and explicit keys
     r"""(?:\A|[-:])\s+(?:#.*\s+)*[\[{][\s\[{]*[^\s\[{"\]}]""",  # flow style, unless it starts as JSON does
-    rf"""{_NODE}[|>][-+]?[0-9]|\\ ?\r?\n *\r?\n|["']{_NOT_A_NUMBER}["']:""",  # rapidyaml misreads these
-    r"^ {60}|(?:- +){30}|^(?:\.\.\.|%)",  # deeper than rapidyaml writes; the end of a document, or a directive
+    rf"""{_NODE}[|>][-+]?[0-9]|\\ +\r?\n|\\\r?\n *\r?\n|["']{_NOT_A_NUMBER}["']:""",  # it misreads these
+    r"^ *[@`%]|[-:] +[@`%\]},]|^ *[\]},].*:\s",  # no plain scalar may start so
+    r"^ {60}|(?:- +){30}|^\.\.\.",  # deeper than rapidyaml writes; the end of a document
     r"\t|\r[^\n]|\xc2\x85|\xe2\x80[\xa8\xa9]|\xef\xbb\xbf",
     r"^(?:- |  )?kind:(?s:.*)^(?:- |  )?kind:",  # it may be two objects
 ]
@@ -43,7 +43,6 @@ def to_json(text: bytes, *, is_item: bool) -> bytes | None:
     if not text.endswith(b"\n") or _is_declined(text):  # it would add that line break to a block scalar
         return None
     try:
-        yaml.CBaseLoader(text).raw_parse()
         tree = ryml.parse_in_arena(text)
         node = tree.root_id()
         for _ in range(tree.is_stream(node) + is_item):
@@ -54,5 +53,5 @@ def to_json(text: bytes, *, is_item: bool) -> bytes | None:
             return None
         json: bytes = ryml.emit_json_in_place(tree, bytearray(4 * len(text) + 64), node)
         return msgspec.json.format(json, indent=-1)
-    except (yaml.YAMLError, msgspec.DecodeError, IndexError, *_TREE_ERRORS):
+    except (msgspec.DecodeError, IndexError, *_TREE_ERRORS):
         return None
