@@ -6,6 +6,7 @@ import time
 from bench.gates import AGENT, GATE, JOINING
 from bench.generator import Generator, Size
 from bench.live import LoadedCluster
+from bench.processes import megabytes
 from bench.programs import NO_LIMITS, Controller
 from bench.rows import against, expect
 from controlplane import ControlPlane, wait_until
@@ -35,9 +36,9 @@ def rows(setting):
                 if number >= _KEPT:
                     _retire(cluster.client, f"new-{number - _KEPT}")
                 if early is None and time.monotonic() - start > seconds * _WARM_UP:
-                    early = controller.megabytes()
+                    early = megabytes(controller)
                 time.sleep(max(start + _STEP * (number + 1) - time.monotonic(), 0))
-            late = controller.megabytes()
+            late = megabytes(controller)
     work = f"memory after {seconds / 60:.0f} min and {number + 1:,} nodes / after {seconds * _WARM_UP / 60:.0f} min"
     yield against(work, "MB", late, early, 1.1)
 

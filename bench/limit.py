@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from bench import bare_client
 from bench.generator import RETIRING, Size
 from bench.measuring import Cost, run, side_by_side
+from bench.processes import megabytes, wait_until_idle
 from bench.programs import Controller
 from bench.rows import against, expect, under
 
@@ -19,17 +20,19 @@ def rows(setting):
         nodes, pods = len(cluster.truth.zones), len(cluster.pods)
 
         def controller():
+            wait_until_idle(cluster.plane.api_server)
             start = time.perf_counter()
             with Controller(setting.folder, cluster, **_POLICY) as running:
                 seconds = time.perf_counter() - start
                 (synced,) = running.records("in sync")
                 expect("the nodes and pods that it holds", [(synced["nodes"], synced["pods"])], [(nodes, pods)])
-                running.wait_until_idle()
+                wait_until_idle(running)
                 judged = (each["pod"] for each in running.records("action") if "pod" in each)
                 expect("the pods that it would evict or holds back", judged, cluster.truth.violators)
-                return Cost(seconds, running.megabytes("VmHWM"))
+                return Cost(seconds, megabytes(running, "VmHWM"))
 
         def bare():
+            wait_until_idle(cluster.plane.api_server)
             return run(*bare_client.command(cluster.plane, "list", *_LISTED))
 
         ours, listed = side_by_side(setting.rounds, controller, bare)

@@ -2,12 +2,9 @@
 
 import http.client
 import json
-import os
-import time
-from pathlib import Path
 
 from bench.measuring import TAINTWISE, run
-from controlplane import free_port, wait_until
+from controlplane import free_port
 from controlplane.process import Process
 
 _QPS, _BURST = 1000, 2000
@@ -68,26 +65,6 @@ class Controller(Process):
             return False
         finally:
             connection.close()
-
-    def _cpu_seconds(self):
-        user, system = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-    def share_of_a_core(self, seconds):
-        before = self._cpu_seconds()
-        time.sleep(seconds)
-        return (self._cpu_seconds() - before) / seconds
-
-    def wait_until_idle(self):
-        wait_until(lambda: self.share_of_a_core(1) < 0.1, timeout=300)
-
-    def records(self, message):
-        return [record for record in map(json.loads, self.log().splitlines()) if record["message"] == message]
-
-    def megabytes(self, field="VmRSS"):
-        """Its resident size, or with VmHWM the peak of that."""
-        lines = (line.split() for line in Path(f"/proc/{self.pid}/status").read_text().splitlines())
-        return next(int(words[1]) for words in lines if words[0] == f"{field}:") * 1024 / 1e6
 
     def _has_started(self):
         return '"in sync"' in self.log() and self.is_in_sync()

@@ -1,6 +1,7 @@
 """`status` and `explain` on a live cluster of 30,000 pods, beside the command that people would type instead."""
 
 from bench.measuring import TAINTWISE, run, side_by_side
+from bench.processes import wait_until_idle
 from bench.programs import Controller
 from bench.rows import against, expect
 from controlplane import tool
@@ -27,7 +28,7 @@ def rows(setting):
         return run(*TAINTWISE, "explain", pod, "-n", namespace, *flags, exit_code=1, judge=judge)
 
     with Controller(setting.folder, cluster, evict={"taints": ["example.com/absent"]}) as controller:
-        controller.wait_until_idle()
+        wait_until_idle(controller)
         listed, *ours = side_by_side(setting.rounds, kubectl, status, explain)
     for work, cost in zip(("status", "explain of one pod"), ours, strict=True):
         yield against(f"{work} / kubectl get pods -A", "s", cost.seconds, listed.seconds, 0.5)

@@ -9,6 +9,7 @@ from threading import Event
 from bench import bare_client
 from bench.live import in_parallel
 from bench.measuring import p99
+from bench.processes import share_of_a_core, wait_until_idle
 from bench.programs import NO_LIMITS, Controller
 from bench.rows import WrongAnswerError, against, expect, under
 from controlplane import manifests as m
@@ -28,8 +29,8 @@ def rows(setting):
     # No replacement ever comes here, so a limit for each owner would hold back the later nodes.
     evict = {"taints": [_TAINT["key"]], "maxPerOwner": None, "settleFor": "0s"}
     with Controller(setting.folder, cluster, evict=evict, limits=NO_LIMITS) as controller:
-        controller.wait_until_idle()
-        idle = controller.share_of_a_core(_IDLE_SECONDS * setting.scale)
+        wait_until_idle(controller)
+        idle = share_of_a_core(controller, _IDLE_SECONDS * setting.scale)
         ours = _delays(cluster, victims, controller)
     command = bare_client.command(cluster.plane, "evict", _TAINT["key"])
     bare = Process(command, setting.folder / "bare.log", ready=lambda: "in sync" in bare.log())
@@ -44,6 +45,7 @@ def _delays(cluster, victims, evictor):
     """It stops the evictor, and puts the cluster back as it was."""
     taints = {node: cluster.client.get("Node", node)["spec"].get("taints", []) for node in victims}
     others = [pod for pod in cluster.pods.values() if pod["spec"].get("nodeName") not in (None, *victims)]
+    wait_until_idle(cluster.plane.api_server)
     try:
         with _changing(cluster, others), cluster.watching("Pod") as watch:
             delays = [_until_first_eviction(cluster, watch, node, taints[node], pods) for node, pods in victims.items()]

@@ -3,6 +3,7 @@
 from functools import partial
 
 from bench.measuring import side_by_side
+from bench.processes import wait_until_idle
 from bench.programs import descheduler_pass, descheduler_policy, taintwise_pass
 from bench.rows import Row, against, expect
 
@@ -11,6 +12,7 @@ def rows(setting):
     cluster = setting.live
 
     def trial(name, make_pass):
+        wait_until_idle(cluster.plane.api_server)
         cost = make_pass()
         expect(f"the pods that {name} evicted", cluster.take_evicted(), cluster.truth.violators)
         return cost

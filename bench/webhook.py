@@ -13,6 +13,7 @@ import msgspec
 
 from bench.generator import key_of
 from bench.measuring import p99
+from bench.processes import wait_until_idle
 from bench.programs import Controller
 from bench.rows import WrongAnswerError, against, expect, under
 from controlplane import free_port, wait_until
@@ -47,13 +48,17 @@ def _p99_ms(latencies):
 
 async def _latencies(setting, controller, port):
     # One session throughout, since an API server keeps its connections to a webhook.
-    connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=setting.live.plane.ca.file))
+    tls = ssl.create_default_context(cafile=setting.live.plane.ca.file)
+    connector = aiohttp.TCPConnector(ssl=tls, keepalive_timeout=600)
     async with aiohttp.ClientSession(f"https://127.0.0.1:{port}", connector=connector) as session:
         load = _Load(setting.live, session)
         await load.send_during(asyncio.sleep(2))
         steady = await load.send_during(asyncio.sleep(_STEADY_SECONDS * setting.scale))
-        await asyncio.to_thread(_outdate_watches, setting.live, controller)
-        return steady, await load.send_during(asyncio.to_thread(wait_until, controller.is_in_sync, 300))
+        relists = []
+        for _ in range(setting.rounds):
+            await asyncio.to_thread(_outdate_watches, setting.live, controller)
+            relists.append(await load.send_during(asyncio.to_thread(wait_until, controller.is_in_sync, 300)))
+        return steady, sorted(relists, key=p99)[len(relists) // 2]
 
 
 def _outdate_watches(cluster, controller):
@@ -62,6 +67,7 @@ def _outdate_watches(cluster, controller):
         cluster.client.create(m.manifest("v1", "ConfigMap", f"write-{time.time_ns()}"))
         cluster.plane.api_server.restart()
         cluster.client.close()
+        wait_until_idle(cluster.plane.api_server)
     wait_until(lambda: not controller.is_in_sync())
 
 

@@ -20,6 +20,7 @@ from taintwise.state.cluster import ClusterState
 
 # How long a list may lag our own write. Past that, a lower version means that etcd was restored from a backup.
 _LIST_LAG = 60
+_REST, _GIVE_WAY_FOR = 0.001, 0.05  # seconds
 
 
 class _Informer:
@@ -29,7 +30,7 @@ class _Informer:
         self.names = names
         self.is_absent = False
         self._watch, self._kind, self._informers = watch, KINDS[watch.kind], informers
-        self._listed: set[Name] = set()
+        self._unlisted: set[Name] = set()  # what we hold, and the list has yet to name
         self._ahead: dict[Name, tuple[int, float]] = {}  # what we read directly, until the watch catches up
         self.reflector = Reflector(
             informers.client,
@@ -40,20 +41,21 @@ class _Informer:
             fields=watch.fields,
             period=informers.period,
             on_error=self._failed,
+            rest=informers.rest,
         )
         self.task = informers.group.create_task(self.reflector.run())
 
     def begin_list(self) -> None:
-        self._listed = set()
+        self._unlisted = self.names.copy()
         recent = time.monotonic() - _LIST_LAG
         self._ahead = {name: seen for name, seen in self._ahead.items() if seen[1] > recent}
 
     def add_listed(self, items: Sequence[msgspec.Raw]) -> None:
-        self._listed.update(self._put(self._document(item)) for item in items)
+        self._unlisted.difference_update(self._put(self._document(item)) for item in items)
 
     def end_list(self) -> None:
-        listed, self._listed = self._listed, set()
-        self.drop(self.names - listed)
+        gone, self._unlisted = self._unlisted, set()
+        self.drop(gone)
 
     def put(self, item: bytes) -> None:
         self._put(self._document(item))
@@ -124,6 +126,14 @@ class Informers:
         self.on_change: Callable[[], None] = lambda: None
         self.also_needed: list[Reflector] = []  # not in the state, but nothing is decided while they lag
         self._running: dict[Watch, _Informer] = {}
+        self._gives_way_until = 0.0
+
+    def give_way(self) -> None:
+        """Slow any list for a moment. At full speed it takes every other turn of the loop, and reviews pile up."""
+        self._gives_way_until = time.monotonic() + _GIVE_WAY_FOR
+
+    def rest(self) -> float:
+        return _REST if time.monotonic() < self._gives_way_until else 0
 
     def follow(self, watches: Iterable[Watch], *, afresh: bool = False) -> None:
         """A new watch inherits the objects of those that it replaces, until its own list says which are left."""

@@ -1,6 +1,7 @@
 """One term as the leader. It trusts nothing that an earlier term knew."""
 
 import asyncio
+import gc
 import socket
 import time
 from collections.abc import Callable, Iterable
@@ -66,6 +67,7 @@ class Leader:
             self._obey(publisher.pause)
             self._group.create_task(publisher.run(self._obey, lambda: self._status(policies())))
         await self._informers.wait_synced()
+        gc.freeze()  # a full collection would search the whole state, while reviews wait
         log.info("in sync", nodes=len(state.nodes), pods=len(state.pods.by_key), dry_run=is_dry)
         worker = self._add_worker(DryRun(state, state.policy, time.time) if is_dry else self._loop())
         self._reporter = Reporter(worker.loop)

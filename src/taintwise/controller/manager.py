@@ -1,6 +1,7 @@
 """What every process keeps current, whether it leads or not: the policy, and the objects that it needs."""
 
 import asyncio
+import gc
 
 from msgspec import convert
 
@@ -61,6 +62,7 @@ class Manager:
         finally:
             self._leader = None
             self.state.observers.clear()
+            gc.unfreeze()  # what the leader froze is garbage now
 
     def stand_by(self) -> None:
         """Drop the watches that only a leader needs."""

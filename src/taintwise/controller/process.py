@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import signal
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
@@ -61,6 +62,7 @@ async def _serve(options: Options, files: PolicyFiles, webhook: Server | None) -
             from taintwise.controller.health import serving_health
 
             await servers.enter_async_context(serving_health(manager, *options.listen))
+        gc.freeze()  # or each full collection would search the imported code too, while reviews wait
         if (election := _election(client, options)) is None:
             return await manager.lead(new_identity())
         while True:

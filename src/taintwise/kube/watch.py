@@ -90,7 +90,8 @@ class Reflector:
     """Run `run()` as a task. It retries every failure, a refusal included, and tells `on_error` of each.
 
     The server is asked to end each watch within `period` seconds, and one that is silent for a third longer is taken
-    for dead. So while all is well, `last_contact` (on the monotonic clock) is never much older than `period`.
+    for dead. So while all is well, `last_contact` (on the monotonic clock) is never much older than `period`. `rest`
+    gives the seconds to sleep between two batches of a list.
     """
 
     def __init__(
@@ -105,6 +106,7 @@ class Reflector:
         period: int = 45,
         page_size: int = PAGE_SIZE,
         on_error: Callable[[ClusterError], None] = lambda _: None,
+        rest: Callable[[], float] = lambda: 0,
     ) -> None:
         self.resource = resource
         self.last_contact = -math.inf
@@ -116,6 +118,7 @@ class Reflector:
         self._period = period
         self._page_size = page_size
         self._on_error = on_error
+        self._rest = rest
         self._version = ""
         self._synced = asyncio.Event()
 
@@ -187,7 +190,7 @@ class Reflector:
                 version, self.last_contact = page.resource_version, time.monotonic()
                 for start in range(0, len(page.items), BATCH):
                     self._listener.add_listed(page.items[start : start + BATCH])
-                    await asyncio.sleep(0)
+                    await asyncio.sleep(self._rest())
         self._listener.end_list()
         self._version = version
 

@@ -86,6 +86,7 @@ class Webhook:
         async def handle(incoming: web.Request) -> web.Response:
             if not self._manager.has_whole_policy:  # an answer from the files alone would pass for a verdict
                 return web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE, text="the policies have not been listed\n")
+            self._manager.informers.give_way()
             with self._seconds.labels(incoming.path).time():
                 try:
                     request = decode_request(await incoming.read())
