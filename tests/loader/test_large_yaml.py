@@ -62,6 +62,8 @@ def test_what_kubectl_prints_is_converted():
     applied = json.dumps({"metadata": {"name": "a<b"}, "spec": {"replicas": 3, "args": ["-x", "*"]}}) + "\n"
     pod = m.pod("p", annotations={"applied": applied, "long": "word " * 40 + "é"}, status=m.running(), cpu=1)
     pod["metadata"]["uid"] = "01234567-89ab-4def-8123-456789abcdef"
+    pod["metadata"]["managedFields"] = [{"fieldsV1": {"f:containers": {'k:{"name":"app"}': {".": {}}}}}]
+    pod["status"] |= {"message": "no nodes available to schedule pods", "podIP": "10.0.0.1"}
     assert json.loads(to_json(printed(pod).encode(), is_item=True)) == pod
 
 

@@ -11,7 +11,7 @@ import ryml
 from taintwise.formats.yaml_scalars import WORDS
 
 _NODE = r"""(?:^ *|[-:] +|[\[{,] *|["']:)"""  # wherever one may start; inside a string it only costs time
-_END = r"(?:\r?$|:?[ ,\]}]|:\r?$)"
+_END = r"(?: *(?:\r?$|[,\]}]|:[\s,\]}\[{])| +#)"
 _NOT_A_NUMBER = r"[-+]?\.?(?i:nan|inf|infinity)"
 _EXPONENT = r"[eE][-+_]*[0-9_]+"
 _ODD_SCALARS = [
@@ -19,7 +19,7 @@ _ODD_SCALARS = [
     "<<",
     _NOT_A_NUMBER,
     r"[-+]?_*0_*(?:[xX][0-9a-fA-F_]+|[oO][0-7_]+|[bB][-+01_]+)",
-    rf"[-+]?[0-9_]*\.[0-9_]*(?:{_EXPONENT})?|[-+]?[0-9_]+{_EXPONENT}",
+    rf"[-+]?(?:[0-9_]+\.[0-9_]*|\.[0-9_]+)(?:{_EXPONENT})?|[-+]?[0-9_]+{_EXPONENT}",
     r"\+[0-9_]+|-?0[0-9_]+|-0|-?[0-9]*_[0-9_]*|-?[0-9]{19,}",
 ]
 _DECLINED = [
