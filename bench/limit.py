@@ -11,7 +11,7 @@ from bench.programs import Controller
 from bench.rows import against, expect, under
 
 _LISTED = ("/api/v1/nodes", "/api/v1/pods", "/api/v1/namespaces", "/apis/apps/v1/deployments")
-_POLICY = {"evict": {"taints": [RETIRING["key"]], "dryRun": True, "maxPerOwner": None}}
+_POLICY = {"evict": {"taints": [RETIRING["key"]], "dryRun": True, "maxPerOwner": None, "settleFor": "0s"}}
 
 
 def rows(setting):

@@ -66,5 +66,8 @@ class Controller(Process):
         finally:
             connection.close()
 
+    def records(self, message):
+        return [record for record in map(json.loads, self.log().splitlines()) if record["message"] == message]
+
     def _has_started(self):
         return '"in sync"' in self.log() and self.is_in_sync()
