@@ -20,7 +20,7 @@ _RETIRED = m.taint("example.com/retired")
 _POLICY = {
     "gates": [GATE],
     "evict": {"taints": [_RETIRED["key"]], "maxPerOwner": None, "settleFor": "0s"},
-    "limits": NO_LIMITS,
+    "limits": NO_LIMITS | {"maxDisruptedNodesPerHour": _SECONDS},  # more nodes go in an hour than the cluster has
 }
 
 
