@@ -30,7 +30,7 @@ def shell_command(words: Sequence[str], kubectl_flags: Sequence[str] = ()) -> st
     return shlex.join(map(visible, (*words[:2], *kubectl_flags, *words[2:])))
 
 
-def _handover_lines(handover: Patch, kubectl_flags: Sequence[str] = ()) -> list[str]:
+def handover_lines(handover: Patch, kubectl_flags: Sequence[str] = ()) -> list[str]:
     if handover.command:
         return [shell_command(handover.command, kubectl_flags)]
     text = to_json(handover.content) if handover.form is Form.EKS_ADDON else to_yaml(handover.content)
@@ -47,7 +47,7 @@ def _fix_lines(fix: Fix, style: Style, kubectl_flags: Sequence[str]) -> Iterator
     yield from (style.wrap(f"{step}.", "   = ") for step in dict.fromkeys(fix.steps))
     if fix.handover:
         yield style.wrap(fix.handover.instruction, "   = ")
-        yield from (f"     {line}" for line in _handover_lines(fix.handover, kubectl_flags))
+        yield from (f"     {line}" for line in handover_lines(fix.handover, kubectl_flags))
 
 
 def _unfixed_lines(alike: list[Unfixed], style: Style) -> Iterator[str]:
@@ -85,9 +85,9 @@ def fix_patches(result: FixResult, kubectl_flags: Sequence[str] = ()) -> str:
     for fix in result.fixes:
         lines.append(visible(f"# {fix.object}: {'. '.join(fix.steps)}."))
         if fix.patch:
-            lines += _handover_lines(fix.patch, kubectl_flags)
+            lines += handover_lines(fix.patch, kubectl_flags)
         elif fix.handover:
-            lines += [f"# {line}" for line in (visible(fix.handover.instruction), *_handover_lines(fix.handover))]
+            lines += [f"# {line}" for line in (visible(fix.handover.instruction), *handover_lines(fix.handover))]
         else:
             lines.append(visible(f"# No patch can do this; edit {fix.file} with --write."))
     for each in result.unfixed:
