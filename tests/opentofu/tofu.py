@@ -1,4 +1,4 @@
-"""Runs the real OpenTofu, with providers from a folder and mocked, so that it needs no cloud and no network."""
+"""Runs the real OpenTofu, with providers from a folder, so that it needs no cloud and no network."""
 
 import json
 import os
@@ -9,6 +9,17 @@ from controlplane.binaries import package_folder, tool
 CLOUDS = ("google", "aws", "azurerm")
 AKS_ID = "/subscriptions/0/resourceGroups/g/providers/Microsoft.ContainerService/managedClusters/c"
 _MOCKS = {"azurerm": f'mock_resource "azurerm_kubernetes_cluster" {{ defaults = {{ id = "{AKS_ID}" }} }}'}
+
+_OFFLINE_AWS = """
+provider "aws" {
+  region                      = "eu-west-1"
+  access_key                  = "unused"
+  secret_key                  = "unused"
+  skip_credentials_validation = true
+  skip_requesting_account_id  = true
+  skip_metadata_api_check     = true
+}
+"""
 
 
 def run(folder, *arguments):
@@ -37,6 +48,14 @@ def mocked_plan(folder, clouds=CLOUDS):
     run(folder, "init", "-no-color", *(f"-plugin-dir={_plugins(cloud)}" for cloud in clouds))
     lines = map(json.loads, run(folder, "test", "-verbose", "-json").splitlines())
     return next(line["test_plan"] for line in lines if line["type"] == "test_plan")
+
+
+def aws_plan(folder):
+    """Unlike a mock, the provider itself leaves unknown what only the cloud can tell."""
+    (folder / "provider.tf").write_text(required_providers(["aws"]) + _OFFLINE_AWS)
+    run(folder, "init", "-no-color", f"-plugin-dir={_plugins('aws')}")
+    run(folder, "plan", "-no-color", "-out=plan.bin")
+    return run(folder, "show", "-json", "plan.bin")
 
 
 def outputs(folder):

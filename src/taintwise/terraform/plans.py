@@ -90,8 +90,21 @@ def read_plan(plan: Document) -> list[Document]:
             expressions = configured.get(_INDEX.sub("", resource.address))
             source = _PlannedBlock(resource.address, plan, at, unknown.get(resource.address), expressions)
             values = resource.values if isinstance(resource.values, dict) else {}
+            _add_unknown_keys(values, unknown.get(resource.address))
             documents.append(source.document(resource.type, values, plan.origin.file))
     return documents
+
+
+def _add_unknown_keys(value: Any, unknown: Any) -> None:
+    """A plan leaves them out, so a block or a map with no others would pass for an empty one."""
+    if isinstance(value, dict) and isinstance(unknown, dict):
+        for key, inner in unknown.items():
+            if inner is True:
+                value.setdefault(key, None)
+            _add_unknown_keys(value.get(key), inner)
+    elif isinstance(value, list) and isinstance(unknown, list):
+        for each, inner in zip(value, unknown, strict=False):
+            _add_unknown_keys(each, inner)
 
 
 def _resources(module: _Module | None, at: FieldPath) -> Iterator[tuple[_Resource, FieldPath]]:
