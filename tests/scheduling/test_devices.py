@@ -180,6 +180,27 @@ def test_a_rule_whose_kind_is_misspelt_is_not_passed_over(tmp_path, kind):
     assert "did you mean DeviceTaintRule?" in str(error)
 
 
+@pytest.mark.parametrize(
+    ("spec", "said"),
+    [
+        ({"deviceSelector": {"pool": "n1", "devise": "gpu-0"}}, "has no field devise; did you mean device?"),
+        ({"deviceSelector": {"nodeName": "n1"}}, "spec.deviceSelector has no field nodeName"),
+        ({"deviceselector": {"pool": "n1"}}, "did you mean deviceSelector?"),
+        ({"deviceSelector": {}, "pool": "n1"}, "spec has no field pool"),
+    ],
+)
+def test_a_slip_in_a_selector_does_not_widen_the_rule(tmp_path, spec, said):
+    rule = taint_rule("r", HOT) | {"spec": spec | {"taint": HOT}}
+    (error,) = taintwise.load(write(tmp_path, rule)).errors
+    assert said in str(error)
+
+
+def test_a_stored_rule_may_have_fields_of_a_later_release(tmp_path):
+    rule = taint_rule("r", HOT, pool="n1", later="x")
+    rule["metadata"]["uid"] = "1"
+    assert not taintwise.load(write(tmp_path, rule)).errors
+
+
 @pytest.mark.parametrize("taint", [HOT | {"effect": "noexecute"}, {"key": "a"}, None])
 def test_a_slip_in_a_device_taint_is_not_a_taint_that_does_nothing(tmp_path, taint):
     for written in (taint_rule("r", taint, pool="n1"), gpus("n1", taints=[taint])):

@@ -9,11 +9,11 @@ from taintwise.decode.objects import wire
 from taintwise.decode.objects.entries import read_taints, read_tolerations
 from taintwise.decode.objects.metadata import name_of
 from taintwise.decode.objects.templates import read_node_terms
-from taintwise.formats.documents import Document
+from taintwise.formats.documents import Document, dig
 from taintwise.model import devices as model
-from taintwise.model.errors import nearest
+from taintwise.model.errors import did_you_mean, nearest
 from taintwise.model.frozen import FrozenMap
-from taintwise.model.origins import FieldPath
+from taintwise.model.origins import FieldPath, dotted
 from taintwise.model.taints import NO_EXECUTE, NO_SCHEDULE, Taint
 from taintwise.model.units import epoch_seconds
 
@@ -207,6 +207,9 @@ def read_class(document: Document) -> model.DeviceClass:
 
 def read_taint_rule(document: Document) -> model.DeviceTaintRule:
     spec = document.typed(DeviceTaintRule).spec
+    if not document.has_uid:
+        _refuse_other_fields(document, _RuleSpec, ("spec",))
+        _refuse_other_fields(document, _RuleSelector, ("spec", "deviceSelector"))
     selector = spec.device_selector or _RuleSelector()
     return model.DeviceTaintRule(
         taint=_taints(document, [spec.taint], ("spec", "taint"))[0],
@@ -217,6 +220,14 @@ def read_taint_rule(document: Document) -> model.DeviceTaintRule:
         device_class=selector.device_class_name,
         selectors=_expressions(selector.selectors),
     )
+
+
+def _refuse_other_fields(document: Document, wire_type: type[wire.Wire], path: FieldPath) -> None:
+    """To pass over a slip in a rule's selector would be to taint more devices than were meant."""
+    known = wire_type.__struct_encode_fields__
+    for key in dig(document.data, *path) or ():
+        if key not in known:
+            raise document.error(f"{dotted(path)} has no field {key}{did_you_mean(key, known, 1)}", (*path, key))
 
 
 def read_claim(document: Document) -> model.ResourceClaim:
