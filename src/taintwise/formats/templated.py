@@ -25,7 +25,7 @@ def with_plain_placeholders(text: str) -> str:
 
 def is_ytt_template(head: bytes) -> bool:
     """ytt's directives are comments, so such a file parses, into something that will never be applied."""
-    return _YTT.search(head) is not None
+    return b"#@" in head and _YTT.search(head) is not None  # the pattern alone would be tried at every byte
 
 
 def is_templated_at(text: str, line: int) -> bool:
