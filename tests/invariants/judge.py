@@ -129,6 +129,7 @@ class Judge:
             self._evicted(old, app, node)
         elif not (old and new) or is_serving(old) != is_serving(new):
             self.touch("changed", app)
+        self.note("serving", pod["metadata"]["uid"], holds=bool(new) and is_serving(new))
         if node and new and not (old and old["spec"].get("nodeName")):
             self.note("arrived tainted", pod["metadata"]["name"], holds=self.lately("tainted", node))
         if app == "agent":
@@ -312,7 +313,9 @@ class Judge:
     def _turned_no_execute(self, name):
         may_be_stale = self.lately("boot", name, within=HOUR) and not self.before_boot.get(name)
         self.require(self.lately("lacking", name) or may_be_stale, f"NoExecute lands on {name}, which is healthy")
-        removed = [pod for pod in self.pods(node=name) if app_of(pod) not in ("agent", "sticky") and is_serving(pod)]
+        # No write to a node can be made to depend on its pods, so one that starts in that moment is a known gap.
+        removable = (pod for pod in self.pods(node=name) if app_of(pod) not in ("agent", "sticky"))
+        removed = any(self.throughout("serving", pod["metadata"]["uid"]) for pod in removable)
         is_exempt = self.lately("rebooted", name) and not all(
             each["gates"][0]["limitAtBoot"] for each in self.settings()
         )
