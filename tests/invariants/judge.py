@@ -177,7 +177,9 @@ class Judge:
         cordoned = {name for name, each in self.objects["Node"].items() if each["spec"].get("unschedulable")}
         short = {name for (name, _), (_, until) in self.awaited.items() if self.now < until}
         disrupted, most = cordoned | short | self.emptied, self._limit("maxDisruptedNodes")
-        is_held = node in (disrupted if removes_pods else disrupted - cordoned) or self.lately("has slot", node)
+        is_held = node in (disrupted if removes_pods else disrupted - cordoned) or self.lately(
+            "emptied by script", node
+        )
         self.require(most and (is_held or len(disrupted - {node}) < most), f"{what} on {node}, after {disrupted}")
         recent = {name for name, time in self.acts.items() if self.now - time < HOUR - 60 - self.slack} - {node}
         is_counted = self.now - self.acts.get(node, -math.inf) < HOUR + self.slack
@@ -201,6 +203,7 @@ class Judge:
         self.note("room", "any", holds=bool(open_pools))
         if not new or "NoExecute" not in effects(new, GATE):
             self.emptied.discard(name)
+            self.note("emptied by script", name, holds=False)
         if not new:
             return
         if not old:
@@ -237,6 +240,8 @@ class Judge:
             self.returns.clear()
         if effects(new, RETIRING) - effects(old, RETIRING):
             self.touch("arrival", new["metadata"]["labels"][POOL], name)
+        if "NoExecute" in effects(new, GATE) - effects(old, GATE):
+            self.note("emptied by script", name, holds=True)
         if effects(new, GATE) - effects(old, GATE):
             self.note("scripted", name, holds=True)
             is_known = not self.lately("gated", name, within=5) and self.lately("served", name)
@@ -303,6 +308,8 @@ class Judge:
             has_cause = self.lately("lacking", name, within=4 * self.unit) and not self.throughout("frozen")
             self.require(has_cause or is_booting or self.lately("down", name), f"{name} is shut for no cause")
             is_spared = self.lately("down", name) or self.lately("boot", name) or self.lately("created", name)
+            # The DaemonSet is read again only before a node that has served is shut.
+            is_spared |= is_booting and not self.lately("served", name) and not self.throughout("frozen")
             self.require(
                 is_spared or not self.lately("frozen") or not self.facts["frozen",][0],
                 f"{name} is shut for a DaemonSet that is going",

@@ -261,6 +261,18 @@ def test_a_refused_eviction_spends_nothing_of_the_hour():
     assert cluster.wait(200).evicted == ["free", "guarded"]
 
 
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_an_eviction_just_before_a_crash_counts_for_the_hour(is_removed):
+    cluster = retiring(*map(node, "abc"), app("one", "a"), app("two", "b"), limits={"maxDisruptedNodesPerHour": 1})
+    cluster.loop.evicted = lambda _: None  # the reply never arrives
+    assert cluster.change("a", taints=OLD).wait(2).evicted == ["one"]
+    assert cluster.record().disrupted_at is None
+    cluster.state.observers.clear()
+    cluster.delete("one").delete(*["a"] * is_removed, kind="Node").put(app("new", "c", "one"))
+    assert cluster.restart().change("b", taints=OLD).wait(3500).evicted == ["one"]
+    assert cluster.wait(200).evicted == ["one", "two"]
+
+
 def test_the_hour_outlives_every_node():
     rules = policy(problems=[problem()], limits=NO_LIMITS | {"maxDisruptedNodesPerHour": 1})
     cluster = Harness(rules, node("a", conditions=SICK), node("b"), node("c"))

@@ -96,10 +96,7 @@ def _with_slot(stored: NodeRecord, new: NodeRecord, memory: Memory, plan: Plan) 
         plan.is_due(eviction.seen_by or eviction.until)
     waiting = still_awaited(stored.awaited, memory, plan)
     awaited = next_awaited(stored.awaited, waiting, pending)
-    started = memory.disruptions.started(name)
-    is_unrecorded = waiting and not pending and (started is None or started + HOUR <= plan.now)  # after a crash
-    if plan.starts or is_unrecorded:
-        started = plan.now
+    started = plan.now if plan.starts else memory.disruptions.started(name)
     started = None if started is None or plan.is_due(started + HOUR) else started
     new = replace(new, awaited=awaited, evicting=bool(awaited), disrupted_at=started)
     return memory.disruptions.with_copies(new, plan)
