@@ -372,6 +372,19 @@ def test_a_node_past_the_limits_is_quarantined_and_drained_in_its_turn():
     assert ([cluster.taints(name) for name in "bc"], cluster.evicted) == ([[f"{BROKEN}:NoExecute"], TAINTED], ["web"])
 
 
+@pytest.mark.parametrize("has_landed", [False, True])
+def test_a_quarantine_whose_reply_was_lost_is_no_slot(has_landed):
+    rules = policy(problems=[problem(cordon=True, drain=True)], limits=ONE | {"maxQuarantinedNodes": 1})
+    cluster = Harness(rules, node("a"), node("b", conditions=SICK), app("web", "a"))
+    sick = replace(cluster.state.nodes["a"], conditions={"KernelDeadlock": Condition("True", START)})
+    cluster.state.put_node("a", sick)
+    plan = cluster.loop.plan("a")
+    cluster.state.put_node("a", plan.wanted if has_landed else sick)
+    cluster.loop.not_written(plan, may_land=True)
+    cluster.wait(120)
+    assert (cluster.taints(), cluster.state.nodes["a"].unschedulable, cluster.evicted) == (TAINTED, False, [])
+
+
 def test_pods_are_removed_only_inside_a_window_and_a_drain_s_time_runs_only_there():
     # START is 09:00 on a Friday in Berlin.
     windows = [{"schedule": "0 22 * * 1-5", "duration": "6h", "timeZone": "Europe/Berlin"}]

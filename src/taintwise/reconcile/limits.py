@@ -53,6 +53,7 @@ class DisruptionTracker:
         self._quarantined: set[str] = set()
         self._claimed: dict[str, Plan] = {}
         self._unsure: dict[str, float] = {}  # until when a write that had no answer may still land
+        self._unsure_slots: set[str] = set()  # those of them that take a slot, and not only quarantine
         self._held: dict[str, HeldSlot] = {}  # for replacements; these two also of nodes that are gone
         self._started: dict[str, float] = {}
         self._writable: dict[str, float] = {}  # the nodes that could keep a copy, and when they were created
@@ -69,7 +70,8 @@ class DisruptionTracker:
 
     def _pending(self, now: float) -> set[str]:
         """The nodes that may be losing pods just now."""
-        timed = (*self._unsure.items(), *((name, slot.until) for name, slot in self._held.items()))
+        unsure = ((name, self._unsure[name]) for name in self._unsure_slots)
+        timed = (*unsure, *((name, slot.until) for name, slot in self._held.items()))
         claimed = {name for name, plan in self._claimed.items() if plan.takes_slot}
         return claimed | {name for name, until in timed if now < until}
 
@@ -120,7 +122,7 @@ class DisruptionTracker:
         self._recorded.discard(node)
         self._quarantined.discard(node)
         self._claimed.pop(node, None)
-        self._unsure.pop(node, None)
+        self.superseded(node)
         self._set_writable(node, None)
 
     def _standing(self, node: str) -> set[int]:
@@ -153,12 +155,14 @@ class DisruptionTracker:
         """What was claimed is in the node's record now, or is known not to be, or may still get there."""
         if (plan := self._claimed.pop(node, None)) and unsure_until:
             self._unsure[node] = unsure_until
+            self._unsure_slots.update([node] * plan.takes_slot)
         else:
             self.is_freed |= plan is not None and (plan.quarantines or node not in self._recorded)
 
     def superseded(self, node: str) -> None:
         """The node has a new version, so a write for an older one can no longer land."""
         self.is_freed |= self._unsure.pop(node, None) is not None
+        self._unsure_slots.discard(node)
 
     def stale_keepers(self, now: float) -> set[str]:
         """The nodes whose copies have to be written again."""
