@@ -333,11 +333,12 @@ def test_it_stands_back_from_a_process_that_keeps_undoing_its_work():
 
 
 def test_memory_does_not_grow_with_pods_that_are_gone():
-    cluster = retiring(node("a", taints=[m.taint(RETIRING)]), node("b"), app("web", "a"))
+    replicas = (app(f"staying-{number}", "b", "staying") for number in range(2000))
+    cluster = retiring(node("a", taints=[m.taint(RETIRING)]), node("b"), node("c"), app("web", "a"), *replicas)
 
     def churn(numbers):
         for number in numbers:
-            job = pod(f"job-{number}", "b", owner=m.job(f"job-{number}"), labels={"job": str(number)})
+            job = pod(f"job-{number}", "c", owner=m.job(f"job-{number}"), labels={"job": str(number)})
             job["metadata"]["deletionTimestamp"] = m.timestamp(moment(0))
             cluster.put(job).delete(f"job-{number}")
         gc.collect()
@@ -347,6 +348,20 @@ def test_memory_does_not_grow_with_pods_that_are_gone():
     try:
         before = churn(range(1500))
         assert churn(range(1500, 3000)) - before < 300_000  # 2 KB for each would be ten times that
+    finally:
+        tracemalloc.stop()
+
+
+def test_memory_does_not_grow_with_each_copy_of_the_hour():
+    rules = policy(problems=[problem()], limits=NO_LIMITS | {"maxDisruptedNodesPerHour": 1000})
+    cluster = Harness(rules, node("a"), node("b"))
+    tracemalloc.start()
+    try:
+        for number in range(300):
+            cluster.put(node(f"n{number}", born=0, conditions=SICK)).delete(f"n{number}", kind="Node")
+        gc.collect()
+        assert len(cluster.record().departed) == 300
+        assert tracemalloc.get_traced_memory()[0] < 1_500_000  # to keep 256 versions of the record took 7 MB
     finally:
         tracemalloc.stop()
 

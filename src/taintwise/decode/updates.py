@@ -70,7 +70,7 @@ class StateWriter:
 
     def flush(self) -> None:
         """Call after each list or event. Pools are read together, since one object may size another."""
-        self._templates.trim(len(self.state.pods.by_key) + len(self.state.workloads))
+        self._templates.trim(self.state.pods.group_count + len(self.state.workloads))  # replicas share a template
         if self._are_pools_changed:
             self._are_pools_changed = False
             self.state.put_pools(_read_pools(*self._pools.values()))

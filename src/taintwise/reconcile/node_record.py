@@ -132,7 +132,7 @@ def record_of(node: Node) -> NodeRecord:
     return _decoded(node.annotations.get(RECORD_ANNOTATION)) or BLANK
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=8)  # few, since a record with other nodes' times is large, and each write makes another
 def _decoded(text: str | None) -> NodeRecord | None:
     if text is None:
         return BLANK

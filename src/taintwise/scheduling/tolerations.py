@@ -28,7 +28,7 @@ def matches(toleration: Toleration, taint: Taint) -> bool:
     return toleration.operator == EXISTS or (toleration.operator in ("", EQUAL) and toleration.value == taint.value)
 
 
-@lru_cache(maxsize=65536)
+@lru_cache(maxsize=2048)
 def first_match(tolerations: Tolerations, taint: Taint) -> int | None:
     """The position of the entry that the control plane uses for this taint."""
     return next((position for position, toleration in enumerate(tolerations) if matches(toleration, taint)), None)

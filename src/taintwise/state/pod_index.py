@@ -28,6 +28,11 @@ class PodIndex:
     def of(self, owner: ObjectRef) -> Collection[Pod]:
         return self._groups.get(owner, {}).values()
 
+    @property
+    def group_count(self) -> int:
+        """Of nodes and owners that have pods."""
+        return len(self._groups)
+
     def put(self, key: str, pod: Pod | None, owner: ObjectRef | None) -> None:
         if (old := self.by_key.pop(key, None)) is not None:
             self.own.pop(key, None)
