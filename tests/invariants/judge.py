@@ -51,6 +51,7 @@ class Judge:
         self.policies = []  # each with the time at which it ended
         self.facts = {}  # by fact: whether it holds, and when that last changed
         self.acts = {}  # by node, when we last disrupted it
+        self.lost_acts = {}  # those that a damaged record may have lost
         self.emptied = set()  # nodes with a NoExecute taint that removed pods
         self.awaited = {}  # by node and app: how many pods must serve again, and until when
         self.returns = Counter()
@@ -154,7 +155,8 @@ class Judge:
             self.counts["evict"] += 1
             pool, may_know = self.objects["Node"][node]["metadata"]["labels"][POOL], self.lately("restart", within=HOUR)
             is_known = app != "db" or len(self.pods(app)) >= DATABASE_SIZE or not may_know
-            self.require(self.lately("whole", app) or not (is_serving(pod) and is_known), f"{app} is short of two pods")
+            has_served = self.throughout("serving", pod["metadata"]["uid"])
+            self.require(self.lately("whole", app) or not (has_served and is_known), f"{app} is short of two pods")
             self.require(self.lately("room", "a" if app == "solo" else "any"), f"{name} has nowhere to go")
             arrived = [time for fact, (_, time) in self.facts.items() if fact[:2] == ("arrival", pool)]
             unsettled = [time for time in arrived if self.slack < self.now - time < 2 * self.unit]
@@ -182,7 +184,7 @@ class Judge:
         )
         self.require(most and (is_held or len(disrupted - {node}) < most), f"{what} on {node}, after {disrupted}")
         recent = {name for name, time in self.acts.items() if self.now - time < HOUR - 60 - self.slack} - {node}
-        is_counted = self.now - self.acts.get(node, -math.inf) < HOUR + self.slack
+        is_counted = self.now - (self.lost_acts | self.acts).get(node, -math.inf) < HOUR + self.slack
         hourly = self._limit("maxDisruptedNodesPerHour", within=HOUR)
         self.require(is_counted or len(recent) < hourly, f"{what} on {node}, within an hour of {recent}")
         self.acts[node] = self.now
@@ -249,7 +251,7 @@ class Judge:
         if old["metadata"].get("annotations", {}).get(RECORD) != new["metadata"].get("annotations", {}).get(RECORD):
             # What only the record knew is lost with it.
             self.touch("damaged", name)
-            self.acts.pop(name, None)
+            self.lost_acts |= {name: self.acts.pop(name)} if name in self.acts else {}
             self.scripted.pop(name, None)
             self.before_boot.pop(name, None)
             self.awaited = {key: value for key, value in self.awaited.items() if key[0] != name}
@@ -308,8 +310,10 @@ class Judge:
             has_cause = self.lately("lacking", name, within=4 * self.unit) and not self.throughout("frozen")
             self.require(has_cause or is_booting or self.lately("down", name), f"{name} is shut for no cause")
             is_spared = self.lately("down", name) or self.lately("boot", name) or self.lately("created", name)
-            # The DaemonSet is read again only before a node that has served is shut.
-            is_spared |= is_booting and not self.lately("served", name) and not self.throughout("frozen")
+            # The DaemonSet is read again only before a node that has served is shut, and may go just after that.
+            is_unread = is_booting and not self.lately("served", name)
+            is_sooner = self.facts.get(("lacking", name), (False, 0)) < self.facts.get(("frozen",), (False, 0))
+            is_spared |= (is_unread or (is_sooner and self.lately("lacking", name))) and not self.throughout("frozen")
             self.require(
                 is_spared or not self.lately("frozen") or not self.facts["frozen",][0],
                 f"{name} is shut for a DaemonSet that is going",

@@ -229,6 +229,22 @@ def test_max_per_owner_counts_what_a_custom_resource_has_lost(is_gone):
     assert cluster.delete("db-a").put(pod("db-new", "a", owner=database)).evicted == ["db-b"]
 
 
+def test_max_per_owner_counts_a_pod_that_began_to_end_before_a_restart():
+    database = m.manifest("example.com/v1", "Database", "db")
+    first, *others = (pod(f"db-{name}", name, owner=database) for name in "abc")
+    first["metadata"]["deletionTimestamp"] = m.timestamp(moment(0))
+    cluster = retiring(*map(node, "abc"), first, *others).restart().delete("db-a")
+    assert cluster.change("b", taints=OLD).wait(60).evicted == []
+
+
+def test_max_per_owner_counts_a_second_loss_of_a_custom_resource():
+    database = m.manifest("example.com/v1", "Database", "db")
+    cluster = retiring(*map(node, "abc"), *(pod(f"db-{name}", name, owner=database) for name in "abc"))
+    cluster.delete("db-a").put(pod("db-new", "a", owner=database)).wait(590).delete("db-new")
+    assert cluster.change("b", taints=OLD).wait(590).evicted == []
+    assert cluster.wait(20).evicted == ["db-b"]
+
+
 def two_retiring():
     nodes = [node(name, taints=[m.taint(RETIRING)]) for name in "ab"]
     cluster = retiring(*nodes, *map(node, "cd"), m.replicaset("one"), app("one", "a"), app("two", "b"))
@@ -271,6 +287,14 @@ def test_an_eviction_just_before_a_crash_counts_for_the_hour(is_removed):
     cluster.delete("one").delete(*["a"] * is_removed, kind="Node").put(app("new", "c", "one"))
     assert cluster.restart().change("b", taints=OLD).wait(3500).evicted == ["one"]
     assert cluster.wait(200).evicted == ["one", "two"]
+
+
+def test_an_old_copy_of_a_slot_gives_its_node_no_place_in_the_hour():
+    cluster = retiring(*map(node, "abc"), app("one", "a"), app("two", "b"), limits={"maxDisruptedNodesPerHour": 1})
+    cluster.change("a", taints=OLD).wait(2).delete("one").put(app("new", "c", "one")).state.observers.clear()
+    copy = {"version": 1, "held": {"b": {"until": START + 600, "pool": ""}}}
+    cluster.change("c", annotations=FrozenMap({RECORD_ANNOTATION: json.dumps(copy)}))
+    assert cluster.restart().change("b", taints=OLD).wait(3500).evicted == ["one"]
 
 
 def test_the_hour_outlives_every_node():
@@ -361,7 +385,7 @@ def test_memory_does_not_grow_with_each_copy_of_the_hour():
             cluster.put(node(f"n{number}", born=0, conditions=SICK)).delete(f"n{number}", kind="Node")
         gc.collect()
         assert len(cluster.record().departed) == 300
-        assert tracemalloc.get_traced_memory()[0] < 1_500_000  # to keep 256 versions of the record took 7 MB
+        assert tracemalloc.get_traced_memory()[0] < 1_500_000  # to keep 256 versions of the record took 4 MB
     finally:
         tracemalloc.stop()
 

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from taintwise.catalog.taints import TaintClass
 from taintwise.model.nodes import Node
 from taintwise.model.workloads import ObjectRef, Pod, Workload
+from taintwise.reconcile.drain_record import drain_record_of
+from taintwise.reconcile.expectations import FOLLOWED_FOR
 from taintwise.reconcile.gate_safety import bears_on_gates
 from taintwise.reconcile.installations import anothers_until
 from taintwise.reconcile.limits import pool_of
 from taintwise.reconcile.memory import Memory
-from taintwise.reconcile.node_record import RECORD_VERSION, is_ignored, record_of, salvaged
+from taintwise.reconcile.node_record import RECORD_VERSION, NodeRecord, is_ignored, record_of, salvaged
 from taintwise.reconcile.overrides import override_of
 from taintwise.reconcile.rules import Rules
 from taintwise.reconcile.workqueue import WorkQueue
@@ -46,11 +48,22 @@ class EventHandlers:
         record, pool = salvaged(node, rules.policy, now), pool_of(node, rules.policy, rules.classes)
         is_ours = record.version == RECORD_VERSION and anothers_until(record, rules) <= now
         memory.disruptions.observe(node, pool, record, is_writable=is_ours and not is_ignored(node))
+        if was_in is None:
+            self._count_unanswered(node, record)
         memory.awaited.pop(name, None)
         for each in record.awaited:
             memory.expectations.expect_size(each.owner, each.ready, each.until)
         if old and new and old is not new:
             self._node_edited(old, new, {pool, was_in or pool})
+
+    def _count_unanswered(self, node: Node, record: NodeRecord) -> None:
+        """An eviction is in the record before it is sent, but its time only after the reply, which a crash may lose."""
+        for each in (*record.awaited, *drain_record_of(node).awaited):
+            self.memory.disruptions.lost_pod(node.name, each.until - FOLLOWED_FOR)
+        # A copy may be out of date, and a node that counts may go on, so one that exists speaks for itself.
+        for name, slot in record.held.items():
+            if name not in record.departed and self.node(name) is None:
+                self.memory.disruptions.lost_pod(name, slot.until - FOLLOWED_FOR)
 
     def _node_edited(self, old: Node, new: Node, pools: set[str]) -> None:
         memory = self.memory
@@ -85,6 +98,9 @@ class EventHandlers:
             if evict and evict.max_per_owner:
                 memory.expectations.lost_pod(owner, self.clock())
         if new is None:
+            is_unnoted = old.terminating and not (old.is_finished or memory.expectations.size_known_until(owner))
+            if is_unnoted and evict and evict.max_per_owner:  # it began to end before this process did
+                memory.expectations.lost_pod(owner, self.clock())
             memory.expectations.forget(old)
             memory.backoffs.forget(old)
 

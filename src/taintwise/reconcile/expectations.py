@@ -115,13 +115,13 @@ class Expectations:
         return not is_deleted and self.serving(owner) < (ready if replicas is None else min(ready, replicas))
 
     def expect_size(self, owner: ObjectRef, size: int, until: float) -> None:
-        if size > self._sizes.get(owner, (0, 0))[0] and self._replicas(owner) is None:
+        if size and (size, until) > self._sizes.get(owner, (0, 0)) and self._replicas(owner) is None:
             self._sizes.pop(owner, None)  # so that they stay in the order of their times
             self._sizes[owner] = size, until
 
     def lost_pod(self, owner: ObjectRef, now: float) -> None:
         """An owner that states no size, such as a custom resource, is taken to want the pod back."""
-        if owner not in self._sizes and owner.kind != "DaemonSet" and self._replicas(owner) is None:
+        if owner.kind != "DaemonSet" and self._replicas(owner) is None:
             self.expect_size(owner, live + 1 if (live := self._live(owner)) else 0, now + FOLLOWED_FOR)
 
     def size_known_until(self, owner: ObjectRef) -> float:

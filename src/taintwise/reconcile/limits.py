@@ -17,8 +17,7 @@ from taintwise.model.policy_nodes import Limits
 from taintwise.model.text import plural
 from taintwise.model.units import IntOrPercent
 from taintwise.policy.taint_classes import TaintClasses, is_listed
-from taintwise.reconcile.drain_record import DrainRecord, drain_record_of
-from taintwise.reconcile.expectations import FOLLOWED_FOR
+from taintwise.reconcile.drain_record import drain_record_of
 from taintwise.reconcile.node_record import HeldSlot, NodeRecord, record_of
 from taintwise.reconcile.plan import Plan
 from taintwise.results.reasons import Because, Reason
@@ -86,8 +85,8 @@ class DisruptionTracker:
         return self._quarantined.union(self._unsure, (name for name, plan in self._claimed.items() if plan.quarantines))
 
     def observe(self, node: Node, pool: str, record: NodeRecord, *, is_writable: bool) -> None:
-        name, before, is_known = node.name, self._standing(node.name), node.name in self.pools
-        if is_known:
+        name, before = node.name, self._standing(node.name)
+        if name in self.pools:
             self._sizes[self.pools[name]] -= 1
         else:  # later on, a copy may be older than what we know
             self._held = {other: slot for other, slot in record.held.items() if other not in self.pools} | self._held
@@ -102,17 +101,8 @@ class DisruptionTracker:
         for other, moment in (*record.departed.items(), (name, record.disrupted_at), (name, drain.disrupted_at)):
             if moment is not None and moment > self._started.get(other, -math.inf):
                 self._started[other], self._are_copies_stale = moment, True
-        if not is_known:
-            self._count_unanswered(name, record, drain)
         self._set_writable(name, (node.created or 0) if is_writable else None)
         self.is_freed |= bool(before - self._standing(name))
-
-    def _count_unanswered(self, node: str, record: NodeRecord, drain: DrainRecord) -> None:
-        """An eviction is in the record before it is sent, but its time only after the reply, which a crash may lose."""
-        for each in (*record.awaited, *drain.awaited):
-            self.lost_pod(node, each.until - FOLLOWED_FOR)
-        for other in record.held.keys() - record.departed.keys():
-            self.lost_pod(other, record.held[other].until - FOLLOWED_FOR)
 
     def forget(self, node: str) -> None:
         """The node is gone. It still counts for the hour, and keeps its slot until `hold` frees it."""
