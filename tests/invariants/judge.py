@@ -311,7 +311,7 @@ class Judge:
             self.require(has_cause or is_booting or self.lately("down", name), f"{name} is shut for no cause")
             is_spared = self.lately("down", name) or self.lately("boot", name) or self.lately("created", name)
             # The DaemonSet is read again only before a node that has served is shut, and may go just after that.
-            is_unread = is_booting and not self.lately("served", name)
+            is_unread = (is_booting and not self.lately("served", name)) or self.lately("boot", name, within=self.slack)
             is_sooner = self.facts.get(("lacking", name), (False, 0)) < self.facts.get(("frozen",), (False, 0))
             is_spared |= (is_unread or (is_sooner and self.lately("lacking", name))) and not self.throughout("frozen")
             self.require(

@@ -10,6 +10,7 @@ from taintwise.model.taints import Taint, Tolerations
 from taintwise.model.text import listing
 from taintwise.scheduling.lifecycle import OUT_OF_SERVICE_KEY
 from taintwise.scheduling.near_misses import NearMiss, near_miss
+from taintwise.scheduling.tolerations import tolerates
 from taintwise.state.cluster import ClusterState
 
 KEEP_OFF_FARGATE = f"keep it off Fargate with the required node affinity {COMPUTE_TYPE_LABEL} NotIn [{FARGATE}]"
@@ -18,8 +19,12 @@ SELECT_FOR_FARGATE = "add a Fargate profile that selects it and recreate its pod
 
 def mistaken_entry(state: ClusterState, admitted: PodTemplate, written: Tolerations, taint: Taint) -> NearMiss | None:
     """The toleration that was probably meant for this taint. One that serves on other selected nodes is no mistake."""
-    in_use = dict.fromkeys(each for group, _ in state.selected_groups(admitted) for each in group.lasting)
-    return near_miss(written, taint, tuple(in_use))
+    return near_miss(written, taint, state.cached(_tolerated_where_selected, admitted, written))
+
+
+def _tolerated_where_selected(state: ClusterState, admitted: PodTemplate, written: Tolerations) -> tuple[Taint, ...]:
+    taints = dict.fromkeys(each for group, _ in state.selected_groups(admitted) for each in group.lasting)
+    return tuple(each for each in taints if tolerates(written, each))
 
 
 def untaint_command(node: str, taints: Sequence[Taint]) -> str:
