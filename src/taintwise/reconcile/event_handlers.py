@@ -92,15 +92,16 @@ class EventHandlers:
 
     def _pod_left(self, old: Pod, new: Pod | None, owner: ObjectRef) -> None:
         memory, evict = self.memory, self.rules.evict
-        if not (old.terminating or old.is_finished) and (new is None or new.terminating or new.phase == "Failed"):
-            if (eviction := memory.expectations.eviction_of(old)) and eviction.is_limited:
-                memory.disruptions.lost_pod(old.node, self.clock())
-            if evict and evict.max_per_owner:
-                memory.expectations.lost_pod(owner, self.clock())
+        is_gone = new is None and not old.is_finished
+        is_ending = new is None or new.terminating or new.phase == "Failed"
+        begins_to_end = is_ending and not (old.terminating or old.is_finished)
+        if begins_to_end and (eviction := memory.expectations.eviction_of(old)) and eviction.is_limited:
+            memory.disruptions.lost_pod(old.node, self.clock())
+        # A pod may have begun to end before this process did.
+        is_lost = begins_to_end or (is_gone and not memory.expectations.size_known_until(owner))
+        if is_lost and evict and evict.max_per_owner:
+            memory.expectations.lost_pod(owner, self.clock())
         if new is None:
-            is_unnoted = old.terminating and not (old.is_finished or memory.expectations.size_known_until(owner))
-            if is_unnoted and evict and evict.max_per_owner:  # it began to end before this process did
-                memory.expectations.lost_pod(owner, self.clock())
             memory.expectations.forget(old)
             memory.backoffs.forget(old)
 

@@ -145,7 +145,8 @@ class DisruptionTracker:
         """What was claimed is in the node's record now, or is known not to be, or may still get there."""
         if (plan := self._claimed.pop(node, None)) and unsure_until:
             self._unsure[node] = unsure_until
-            self._unsure_slots.update([node] * plan.takes_slot)
+            if plan.takes_slot:
+                self._unsure_slots.add(node)
         else:
             self.is_freed |= plan is not None and (plan.quarantines or node not in self._recorded)
 
