@@ -15,7 +15,7 @@ def rules_text(rules: Sequence[Rule], style: Style) -> str:
     if len(rules) != 1:
         return "\n".join(blocks) + "\n"
     rule = rules[0]
-    details = [rule.details]
+    details = [rule.read_details()]
     if rule.needs_nodes:
         details.append("It needs nodes or pools in the input.")
     if rule.name == RESTRICT_RULE:
@@ -33,7 +33,7 @@ def rules_json(rules: Sequence[Rule]) -> str:
             "rule": rule.name,
             "severity": rule.severity,
             "summary": rule.summary,
-            "details": rule.details,
+            "details": rule.read_details(),
             "needsNodes": rule.needs_nodes,
         }
         for rule in rules
@@ -53,5 +53,5 @@ def rules_markdown(rules: Sequence[Rule]) -> str:
         f"| [{rule.name}](#{rule.name}) | {rule.severity} | {'yes' if rule.needs_nodes else 'no'} |" for rule in rules
     ]
     for rule in rules:
-        lines += ["", f"## {rule.name}", "", rule.summary, "", rule.details]
+        lines += ["", f"## {rule.name}", "", rule.summary, "", rule.read_details()]
     return "\n".join(lines) + "\n"

@@ -30,8 +30,11 @@ def check_sarif(result: CheckResult) -> str:
         {
             "id": rule.name,
             "shortDescription": {"text": rule.summary},
-            "fullDescription": {"text": rule.details},
-            "help": {"text": f"{rule.summary} {rule.details}", "markdown": f"{rule.summary}\n\n{rule.details}"},
+            "fullDescription": {"text": rule.read_details()},
+            "help": {
+                "text": f"{rule.summary} {rule.read_details()}",
+                "markdown": f"{rule.summary}\n\n{rule.read_details()}",
+            },
         }
         for rule in RULES
     ]

@@ -53,9 +53,7 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
 RULE = Rule(
     name="agent-gap",
     severity="warning",
-    summary="A DaemonSet selects nodes whose lasting taints it does not tolerate.",
-    details="Its status still shows every desired pod as ready, since those nodes are not counted. It is a note if "
-    "only control-plane nodes are missed, unless it tried to tolerate them.",
+    summary="A DaemonSet does not run on some nodes that it selects, because it does not tolerate their taints.",
     on_workload=_check_workload,
     needs_nodes=True,
 )

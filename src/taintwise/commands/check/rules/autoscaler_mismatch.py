@@ -97,11 +97,7 @@ def _template_entry(template: NodeTemplate, taint: Taint) -> str:
 RULE = Rule(
     name="autoscaler-mismatch",
     severity="warning",
-    summary="cluster-autoscaler's node template disagrees with a pool's taints or labels, or a pool at zero lacks one.",
-    details="With no node to copy, the autoscaler knows a self-managed AWS group only from its `node-template/` "
-    "tags, and a Cluster API pool from its annotations and its Machine's taints. It asks EKS about a managed group, "
-    "which therefore needs no tags. A tag's value is `value:NoSchedule`; with `NO_SCHEDULE` it is ignored. "
-    "A missing label is reported if a workload in the input selects that label.",
+    summary="cluster-autoscaler's node template does not match a pool's real taints or labels.",
     on_cluster=_check_pools,
     needs_nodes=True,
 )

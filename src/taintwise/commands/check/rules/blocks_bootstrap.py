@@ -66,11 +66,7 @@ def _describe_cycle(state: ClusterState, cycle: list[BlockedWorkload]) -> str:
 RULE = Rule(
     name="blocks-bootstrap",
     severity="error",
-    summary="A `bootstrap` workload, or a startup taint's remover, cannot land on a booting node.",
-    details="A healthy cluster hides this: the deadlock comes when every node is new. A declared or catalogued "
-    "`bootstrap` workload must tolerate `not-ready`, `network-unavailable`, cloud `uninitialized` where a node or pool "
-    "carries it, and the startup taints that it removes or whose remover waits for it. A catalogued one that lacks "
-    "only `network-unavailable` gets a warning, since few clouds set that.",
+    summary="A workload that new nodes need in order to start cannot be scheduled on a new node.",
     on_cluster=_check_cold_start,
     for_managed=True,
 )

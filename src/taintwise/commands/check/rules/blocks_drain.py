@@ -130,10 +130,6 @@ def _too_strict_diagnostic(budget: PodDisruptionBudget, replicas: int, place: Fi
 RULE = Rule(
     name="blocks-drain",
     severity="warning",
-    summary="A disruption budget can never allow an eviction, even with every replica ready.",
-    details="Node upgrades and autoscalers then wait until they time out. The usual causes are `minAvailable: 1` on "
-    "one replica, `maxUnavailable: 0`, a percentage that rounds up to all, and two budgets on one pod. A workload with "
-    "a HorizontalPodAutoscaler or a KEDA ScaledObject is judged at its most replicas. Jobs and the pods of custom "
-    "resources are not judged.",
+    summary="A PodDisruptionBudget never allows an eviction, even when every replica is ready.",
     on_cluster=_check_cluster,
 )

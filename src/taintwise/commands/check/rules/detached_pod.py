@@ -42,9 +42,6 @@ RULE = Rule(
     name="detached-pod",
     severity="warning",
     summary="A pod that `--keep-available` or `keepAvailable` took out of its ReplicaSet is still running.",
-    details="That is normal while the pod's replacement starts. If the drain was killed or the controller is gone, the "
-    "pod stays, and serves its old image after a rollout. Any later `drain`, `run` or `run --cleanup` puts the pod "
-    "back into its ReplicaSet.",
     on_workload=_check_workload,
     for_managed=True,
 )

@@ -94,10 +94,6 @@ def _loops_on_tainted_nodes(state: ClusterState, workload: Workload) -> Iterator
 RULE = Rule(
     name="eviction-loop",
     severity=BY_ROLE,
-    summary="A taint evicts the pod, and its replacement can be put straight back on the same node.",
-    details="The scheduler takes a timed NoExecute toleration for a full one. So a pod that also tolerates the "
-    "NoSchedule twin of a health taint, or that tolerates a lasting taint for a time, may be evicted and bound there "
-    "without end. So may a template whose `nodeName` has a NoExecute taint that it does not tolerate. It is a note "
-    "where a `bootstrap` workload needs the toleration.",
+    summary="A taint evicts a pod, and the pod's replacement can be scheduled on the same node again.",
     on_workload=_check_workload,
 )

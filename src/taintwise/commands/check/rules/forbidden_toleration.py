@@ -42,9 +42,6 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
 RULE = Rule(
     name=RESTRICT_RULE,
     severity="error",
-    summary="The policy's `restrict` does not allow this workload to tolerate a taint.",
-    details="It goes by what a toleration matches, so a bare `operator: Exists` is caught too. Tolerations that "
-    "Kubernetes or `inject` adds are exempt. As in the webhook, role and waiver annotations do not count: use the "
-    "policy's `roles` and `ignore`.",
+    summary="A workload tolerates a taint, and the policy's `restrict` section does not allow that.",
     on_workload=_check_workload,
 )

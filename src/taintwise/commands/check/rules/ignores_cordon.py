@@ -71,10 +71,7 @@ def _check_inject_entries(state: ClusterState) -> Iterator[tuple[ObjectRef, Diag
 RULE = Rule(
     name="ignores-cordon",
     severity=BY_ROLE,
-    summary="A workload that is not an agent can be placed on a cordoned node, or one that an autoscaler is removing.",
-    details="`kubectl drain` reports success, and the replacement runs on the node that is about to go. Karpenter "
-    "does not evict a pod that tolerates its disruption taint, and removes the node under the pod. The finding is only "
-    "a warning for a declared `bootstrap` role.",
+    summary="A workload's pods can be scheduled on a cordoned node, or on a node that an autoscaler is removing.",
     on_workload=_check_workload,
     on_cluster=_check_inject_entries,
 )

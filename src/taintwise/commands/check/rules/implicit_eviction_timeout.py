@@ -32,8 +32,6 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
 RULE = Rule(
     name="implicit-eviction-timeout",
     severity="note",
-    summary="A `critical` or `bootstrap` workload relies on the cluster's default seconds to leave a failed node.",
-    details="The default is five minutes unless the API server's flags change it, and the workload's authors control "
-    "neither.",
+    summary="A `critical` or `bootstrap` workload does not say how long its pods stay on a failed node.",
     on_workload=_check_workload,
 )

@@ -107,27 +107,20 @@ def _invalid_taints(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic
 INVALID_TOLERATION = Rule(
     name="invalid-toleration",
     severity="error",
-    summary="The API server would refuse a toleration.",
-    details="The usual causes are an unquoted `value: true`, a cloud API's spelling such as `NO_SCHEDULE`, a value "
-    "beside `operator: Exists`, and `tolerationSeconds` on any effect but `NoExecute`.",
+    summary="A toleration is not valid, so the API server would reject the workload.",
     on_workload=_invalid_tolerations,
     on_cluster=partial(_helm_values_errors, "invalid-toleration"),
 )
 INVALID_TAINT = Rule(
     name="invalid-taint",
     severity="error",
-    summary="The API server, or the pool's provider, would refuse a taint.",
-    details="An effect is judged in its source's own spelling: `NO_SCHEDULE` for EKS and GKE in Terraform, and "
-    "`NoSchedule` elsewhere. A node may not have two taints with one key and effect.",
+    summary="A taint is not valid, so the API server or the node pool's provider would reject it.",
     on_cluster=_invalid_taints,
 )
 UNKNOWN_FIELD = Rule(
     name="unknown-field",
     severity="error; warning in a template that no value uses yet",
-    summary="A taint or toleration field is misspelt, or at the wrong depth.",
-    details="Without strict validation the API drops the field with only a warning. A misspelt `tolerationSeconds` "
-    "makes the toleration last for ever, and suppresses the default timeout too. The other rules go on as if the "
-    "field had been dropped.",
+    summary="A field of a taint or toleration is misspelled, or is at the wrong depth.",
     on_workload=partial(_workload_errors, "unknown-field"),
     on_cluster=_unknown_fields,
 )

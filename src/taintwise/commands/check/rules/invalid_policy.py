@@ -144,9 +144,6 @@ def _missing_startup_taint(gate: Gate, pool: Pool) -> _Diagnostics:
 RULE = Rule(
     name="invalid-policy",
     severity="error",
-    summary="The policy cannot work in this cluster.",
-    details="A gate's DaemonSet is missing, or does not tolerate the gates' taints for good; a NoExecute gate would "
-    "evict taintwise itself; a gated Karpenter pool lacks the gate's taint in `startupTaints`; or two rules fight over "
-    "a taint or a condition.",
+    summary="The taintwise policy cannot work in this cluster.",
     on_cluster=_check_policy,
 )

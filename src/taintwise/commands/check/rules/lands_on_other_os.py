@@ -85,9 +85,7 @@ def _is_windows(pool: Pool) -> bool:
 RULE = Rule(
     name="lands-on-other-os",
     severity="warning",
-    summary="A workload that names no operating system tolerates its way onto Windows nodes.",
-    details="Windows nodes are tainted to keep Linux pods away, and a blanket toleration undoes that. The scheduler "
-    "does not read `spec.os`: only a selector, node affinity or a RuntimeClass counts.",
+    summary="A workload selects no operating system, and its tolerations let its pods onto Windows nodes.",
     on_cluster=_check_workloads,
     needs_nodes=True,
 )

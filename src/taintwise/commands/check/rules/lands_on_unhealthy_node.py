@@ -63,8 +63,6 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
 RULE = Rule(
     name="lands-on-unhealthy-node",
     severity=BY_ROLE,
-    summary="A workload that is not an agent can be placed on an unreachable, not-ready or pressured node.",
-    details="The scheduler ignores node conditions: only their NoSchedule taints keep pods away, and an emptied node "
-    "even scores well. A `bootstrap` workload may tolerate `not-ready`.",
+    summary="A workload's pods can be scheduled on a node that is unreachable, not ready or under pressure.",
     on_workload=_check_workload,
 )

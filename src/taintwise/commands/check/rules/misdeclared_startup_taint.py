@@ -54,10 +54,7 @@ def _message_and_hint(state: ClusterState, pool: Pool, taint: Taint) -> tuple[st
 RULE = Rule(
     name="misdeclared-startup-taint",
     severity="warning",
-    summary="An autoscaler will take a startup taint for a lasting one.",
-    details="An autoscaler adds a node only for a pod that could run on it. Karpenter leaves `startupTaints` out of "
-    f"that question. cluster-autoscaler leaves out keys that start with `{_PREFIX}`, and those that its flags name. "
-    "The flags are not in the input, so the policy's `cluster.startupTaints` stands for them.",
+    summary="An autoscaler will treat a startup taint as permanent, and may not add nodes to the pool.",
     on_cluster=_check_pools,
     needs_nodes=True,
 )

@@ -158,10 +158,7 @@ def _diagnostic(
 RULE = Rule(
     name="missing-agent",
     severity="warning",
-    summary="A pod may land where an agent that it needs may not: its volume's CSI node plugin, or a device plugin.",
-    details="A volume's driver comes from the pod, its claim's PersistentVolume, or its StorageClass. An agent is "
-    "known from the catalog, or as a DaemonSet that registers that driver with the kubelet; a snapshot keeps no "
-    "arguments, so there only the catalog counts. If no such agent is in the input, nothing is reported.",
+    summary="A pod can be scheduled on a node that lacks the CSI node plugin or device plugin that the pod needs.",
     on_cluster=_check_workloads,
     needs_nodes=True,
 )

@@ -54,8 +54,6 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
 RULE = Rule(
     name="never-fails-over",
     severity=BY_ROLE,
-    summary="A replaceable pod stays for ever on a node that is not ready or unreachable.",
-    details="Any toleration with no seconds that matches those NoExecute taints also suppresses the default timeout. "
-    "It is a note for a StatefulSet, whose pod on a dead node is not replaced in any case.",
+    summary="A pod is never evicted from a node that is not ready or unreachable, so the pod is not replaced.",
     on_workload=_check_workload,
 )

@@ -70,8 +70,7 @@ def _dedicated_groups(state: ClusterState, tolerations: Tolerations) -> dict[Nod
 RULE = Rule(
     name="not-pinned",
     severity="note",
-    summary="A workload that is not an agent names a dedicated pool's taint, but nothing keeps it in that pool.",
-    details="Control-plane taints and `CriticalAddonsOnly` do not count.",
+    summary="A workload tolerates a dedicated pool's taint, but can also be scheduled outside that pool.",
     on_workload=_check_workload,
     needs_nodes=True,
 )

@@ -1,5 +1,6 @@
 """Defines what a rule is and what it reports, with helpers that the rules share."""
 
+import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 
@@ -35,7 +36,9 @@ WorkloadCheck = Callable[[ClusterState, Workload], Iterable[Diagnostic]]
 
 
 class Rule(Struct, frozen=True, kw_only=True):
-    """A rule's reference text, and the functions that find its diagnostics.
+    """A rule's name and summary, and the functions that find its diagnostics.
+
+    The rest of the rule's documentation is the file `pages/NAME.md` in this package.
 
     `on_workload` is called once for each workload. `on_cluster` is called once for each cluster, and yields pairs of an
     object and a diagnostic. A rule may have both.
@@ -44,15 +47,31 @@ class Rule(Struct, frozen=True, kw_only=True):
     name: str
     severity: str  # text for the rule reference; each diagnostic has its own severity
     summary: str
-    details: str
     on_workload: WorkloadCheck | None = None
     on_cluster: Callable[[ClusterState], Iterable[tuple[Workload | ObjectRef, Diagnostic]]] | None = None
     on_reports: WorkloadCheck | None = None  # replaces `on_workload` if the nodes or the placement are unknown
     needs_nodes: bool = False  # skip the rule if the input has no nodes or pools
     for_managed: bool = False  # also check a platform's add-ons, which the user cannot edit
 
+    def read_page(self) -> str:
+        """Return the rule's Markdown page, which starts at its first section."""
+        # Imported here, because `check` must start at once and rarely needs a page.
+        from importlib import resources
 
-BY_ROLE = "warning; error for critical and bootstrap"
+        return resources.files(__package__).joinpath("pages", f"{self.name}.md").read_text(encoding="utf-8")
+
+    def read_details(self) -> str:
+        """Return the sections of the page that come before the examples, as paragraphs without headings."""
+        explanation = self.read_page().partition("## Failing example")[0]
+        paragraphs = []
+        for paragraph in explanation.strip().split("\n\n"):
+            if not paragraph.startswith("#"):
+                # Join the lines of a paragraph, but keep each item of a list on a line of its own.
+                paragraphs.append(re.sub(r"\n(?!- ) *", " ", paragraph))
+        return "\n\n".join(paragraphs)
+
+
+BY_ROLE = "warning; error for a critical or bootstrap workload"
 
 
 def severity_by_role(state: ClusterState, workload: Workload) -> Severity:

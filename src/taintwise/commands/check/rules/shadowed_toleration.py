@@ -70,9 +70,7 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
 RULE = Rule(
     name="shadowed-toleration",
     severity="warning",
-    summary="A toleration's seconds never apply, because an earlier entry matches first.",
-    details="Each NoExecute taint uses the first toleration that matches it, so order decides when a pod is evicted. "
-    "The DaemonSet controller also overwrites timed `not-ready` and `unreachable` entries.",
+    summary="A toleration's `tolerationSeconds` never applies, because an earlier toleration matches first.",
     on_workload=_check_workload,
     on_cluster=_check_helm_values,
 )

@@ -103,11 +103,6 @@ def _has_autoscaler_without_groups(state: ClusterState) -> bool:
 RULE = Rule(
     name="stops-scale-up",
     severity="warning",
-    summary="cluster-autoscaler will copy a taint of the policy, and stop growing the pool.",
-    details="cluster-autoscaler imagines a new node as a copy of one of the pool's Ready nodes, with that node's "
-    f"taints. It does not copy a cordoned node, and it leaves out keys that start with `{STATUS_PREFIX}` or "
-    f"`{STARTUP_PREFIX}`. The rule reports a `problems` entry with no cordon, or a gate, whose taint has any other "
-    "key. It applies only if the input shows cluster-autoscaler: its status, its Deployment, or a pool that it "
-    "can scale.",
+    summary="cluster-autoscaler will copy one of the policy's taints from a node, and stop adding nodes to the pool.",
     on_cluster=_check_policy,
 )

@@ -80,10 +80,7 @@ def _cause_and_hint(state: ClusterState, node: Node) -> tuple[str, str]:
 RULE = Rule(
     name="stuck-deletion",
     severity="warning",
-    summary="A node has been deleting for over an hour, or a StatefulSet's pod is stuck Terminating.",
-    details="For a node, the finding names the PodDisruptionBudgets and `do-not-disrupt` annotations that block the "
-    "drain. A pod is stuck if its node is unreachable, or if its grace period ended over a minute ago. Its StatefulSet "
-    "starts no replacement meanwhile. Times are counted up to the nodes' latest heartbeat.",
+    summary="A node has been deleting for over an hour, or a StatefulSet's pod is stuck in Terminating.",
     on_workload=_check_workload,
     on_cluster=_check_nodes,
     needs_nodes=True,

@@ -107,12 +107,7 @@ def _time_added(state: ClusterState, removers: TaintRemovers, node: Node, taint:
 RULE = Rule(
     name="stuck-taint",
     severity="warning",
-    summary="A startup or disruption taint on a node has outlived its purpose, or nothing that removes it can run.",
-    details="A startup taint is overdue after 15 minutes, and a disruption taint after an hour, counted up to the "
-    "nodes' latest heartbeat. Few taints carry their time: a startup taint is dated from the node's or its agent's "
-    "last start, and a disruption taint with no time is reported only if its remover cannot run. The finding names "
-    "the remover, and whether it is absent, kept off by a taint, not ready, or waiting for a DNS that waits too. The "
-    "rule also reports `node.kubernetes.io/out-of-service` on a node that is Ready again.",
+    summary="A temporary taint has been on a node for too long, or the workload that removes the taint cannot run.",
     on_cluster=_check_nodes,
     needs_nodes=True,
 )

@@ -234,13 +234,7 @@ def _too_few_nodes_diagnostic(
 RULE = Rule(
     name="unschedulable",
     severity="error; warning unless the nodes are complete",
-    summary="No node or pool would admit it even when empty, or taints keep some of its replicas from being placed.",
-    details="The nodes are complete when the input has Node objects or a cluster's definition, or the policy says "
-    "`cluster.complete`. Node objects are not enough for a workload that asks for a kind of node that there is none "
-    "of, if an autoscaler runs: its pool may be at zero. A DaemonSet that tolerates its way onto Fargate nodes gets a "
-    "warning, and so does a pod that is known to be Pending only from its events. By default a topology spread "
-    "counts tainted nodes as domains that stay empty, which caps every other domain. A lack of free room is not a "
-    "finding: `explain` shows that.",
+    summary="A workload's pods cannot be scheduled on any node or pool, or taints keep some replicas Pending.",
     on_workload=_check_workload,
     on_reports=_check_events,
     needs_nodes=True,

@@ -67,10 +67,6 @@ def _check_cluster(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]
 RULE = Rule(
     name="unused-value",
     severity="warning",
-    summary="Helm values set tolerations that reach no pod, or a module's taints reach no pool.",
-    details="Helm ignores a key that the chart does not read. The chart is rendered again with a marker in each list, "
-    "to see which of them arrive, and which other keys would. A list that reaches a custom resource, a ConfigMap or a "
-    "Secret counts as used, since pods may be made from that. So does a list that another release uses. The "
-    "rule also reports the taints in the GKE module's `node_pools_taints` under a name that no pool has.",
+    summary="Tolerations in Helm values reach no pod, or taints in a Terraform module's input reach no pool.",
     on_cluster=_check_cluster,
 )

@@ -74,9 +74,7 @@ def _refusing_taints(state: ClusterState, tolerations: Tolerations) -> frozenset
 RULE = Rule(
     name="violates-taint",
     severity="warning",
-    summary="A running pod's node would refuse it now, so it would not come back.",
-    details="A NoSchedule taint does not move the pods that are already there. Cordon, health, startup and "
-    "disruption taints do not count.",
+    summary="A running pod does not tolerate its node's taint, so its replacement could not run on that node.",
     on_workload=_check_workload,
     needs_nodes=True,
 )
