@@ -1,15 +1,15 @@
 """Write to standard output and standard error. Reports go to the first, and errors and warnings to the second."""
 
 import os
-import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from taintwise.commands.common.terminal import Style
+from taintwise.commands.common.wrapping import wrap_line
 from taintwise.formats.output_files import write_output
 from taintwise.formats.safe_text import safe_to_show, without_ci_commands
 from taintwise.model.errors import InputError, TaintwiseError
@@ -23,6 +23,7 @@ EXIT_INTERRUPTED = 130
 EXIT_PIPE_CLOSED = 141
 
 _MAX_LINE_WIDTH = 120
+_DEFAULT_LINE_WIDTH = 80
 
 
 def style_for(output_file: str | None = None, verbose: bool = False) -> Style:
@@ -30,7 +31,25 @@ def style_for(output_file: str | None = None, verbose: bool = False) -> Style:
     if output_file or not sys.stdout.isatty():
         return Style(verbose=verbose)
     colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return Style(colour, min(shutil.get_terminal_size().columns, _MAX_LINE_WIDTH), verbose)
+    return Style(colour, _line_width(sys.stdout), verbose)
+
+
+def _line_width(terminal: TextIO) -> int:
+    """Return the width at which lines are wrapped on this terminal. The variable COLUMNS overrides the real width."""
+    # shutil.get_terminal_size measures only standard output, which may be a pipe while errors go to a terminal.
+    columns = 0
+    with suppress(OSError, ValueError):
+        columns = os.get_terminal_size(terminal.fileno()).columns
+    with suppress(KeyError, ValueError):
+        columns = int(os.environ["COLUMNS"])
+    return min(columns, _MAX_LINE_WIDTH) if columns > 0 else _DEFAULT_LINE_WIDTH
+
+
+def _wrapped_for_stderr(message: str, lead: str) -> str:
+    """Return `lead` and the message, wrapped if standard error is a terminal. The text of `lead` is never broken."""
+    if not sys.stderr.isatty():
+        return lead + message
+    return "\n".join(wrap_line(message, _line_width(sys.stderr), lead, "  "))
 
 
 class _GuardedStream(TextIOWrapper):
@@ -40,8 +59,12 @@ class _GuardedStream(TextIOWrapper):
         """Write the text without credentials or CI commands."""
         if not isinstance(text, str):  # click writes bytes to find out whether a stream is binary
             return super().write(text)
+        shown = without_credentials(text)
+        # typer prints a usage error itself, and does not wrap it.
+        if shown.startswith("Error: ") and self.isatty():
+            shown = Style(width=_line_width(self)).fit(shown)
         try:
-            super().write(without_ci_commands(without_credentials(text)))
+            super().write(without_ci_commands(shown))
             self.flush()
         except OSError:
             # There is nowhere left to report this, and the exit code must still say how the command ended.
@@ -85,9 +108,15 @@ def _redirect_to_null(stream: TextIO) -> None:
 
 
 def complain(problem: TaintwiseError | str) -> None:
-    """Print one line on standard error. An error in a file starts with that file's name, as a compiler's does."""
-    prefix = "" if isinstance(problem, InputError) and problem.file else "taintwise: "
-    print(prefix + safe_to_show(str(problem)), file=sys.stderr)
+    """Print a message on standard error. An error in a file starts with that file's name, as a compiler's does."""
+    message = safe_to_show(str(problem))
+    lead = "taintwise: "
+    if isinstance(problem, InputError) and problem.file:
+        # The file's name is the lead, so that a name with spaces is not broken.
+        file = safe_to_show(problem.file)
+        lead = file if message.startswith(file) else ""
+        message = message.removeprefix(lead)
+    print(_wrapped_for_stderr(message, lead), file=sys.stderr)
 
 
 def warn(message: str) -> None:

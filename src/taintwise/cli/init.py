@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from taintwise.cli.console import emit
+from taintwise.cli.console import emit, style_for
 from taintwise.cli.options import Exclude
 from taintwise.commands.init import find_clusters, policy_draft, written_text
 from taintwise.model.errors import InputError
@@ -28,4 +28,4 @@ def init(
         emit(draft)
     else:
         emit(draft, file)
-        emit(written_text(discovery, file, path))
+        emit(style_for().fit(written_text(discovery, file, path)))

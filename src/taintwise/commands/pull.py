@@ -158,7 +158,7 @@ def pulled_line(pulled: Pulled, style: Style) -> str:
     place = f" ({file_and_line(pulled.location)})" if pulled.location.file else ""
     problem = f"{place}: {pulled.reason}" if pulled.reason else ""
     label = style.paint(f"{pulled.status:7}", "red" if pulled.reason else "green")
-    return f"{label} {style.paint(pulled.source + problem)}\n"
+    return style.wrap(pulled.source + problem, f"{label} ") + "\n"
 
 
 def pull_summary(result: PullResult, style: Style) -> str:
@@ -171,7 +171,9 @@ def pull_summary(result: PullResult, style: Style) -> str:
     summary = "The input names nothing to pull."
     if counts:
         summary = f"{plural(len(result.downloads), 'source')}: {join_words(counts)}. The cache is {result.cache}."
-    text = paragraphs(caveat_lines(result, style), [style.paint(with_unread_count(summary, result.unread), "bold")])
+    text = paragraphs(
+        caveat_lines(result, style), [style.paint(with_unread_count(summary, result.unread), "bold")], style=style
+    )
     # A blank line sets the summary apart from the lines about each source.
     return f"\n{text}" if counts else text
 

@@ -36,7 +36,7 @@ def written(tmp_path):
 def table(path, style=None, **options):
     return (
         matrix_text(matrix(taintwise.load(path), **options), style or Style())
-        .partition("\n\nNot judged")[0]
+        .partition("\n\nNot checked")[0]
         .splitlines()
     )
 
@@ -50,7 +50,7 @@ def test_each_cell_says_yes_no_and_why_or_unknown(written):
         "Deployment/kube-system/coredns (eks add-on)  no: gpu=true  yes               unknown",
         "Deployment/ml/train                          yes           no: not selected  unknown",
         "",
-        "Not judged:",
+        "Not checked:",
     ]
 
 

@@ -10,7 +10,7 @@ import msgspec
 
 from taintwise.commands.common.caveats import with_unread_count
 from taintwise.commands.common.json_document import json_document
-from taintwise.commands.common.terminal import Style, caveat_lines, file_lines, paragraphs
+from taintwise.commands.common.terminal import Style, Verbatim, caveat_lines, file_lines, paragraphs
 from taintwise.model.findings import CheckResult, Finding, Severity
 from taintwise.model.text import join_words, plural
 
@@ -25,6 +25,7 @@ def check_text(result: CheckResult, style: Style) -> str:
         map(style.wrap, stale_notices(result)),
         caveat_lines(result, style),
         [style.paint(check_summary(result), "bold")],
+        style=style,
     )
 
 
@@ -39,7 +40,7 @@ def _finding_lines(finding: Finding, style: Style) -> Iterator[str]:
         excerpt = location.text[:_LONGEST_EXCERPT]
         if len(location.text) > _LONGEST_EXCERPT:
             excerpt += "..."
-        yield f"   {style.paint('|', 'blue')} {style.paint(excerpt)}"
+        yield Verbatim(f"   {style.paint('|', 'blue')} {style.paint(excerpt)}")
     yield style.wrap(finding.message, "   = ")
     if finding.pods and finding.object.kind != "Pod":
         yield style.wrap(f"Pods: {join_words(pod.partition('/')[2] for pod in finding.pods)}", "   = ")

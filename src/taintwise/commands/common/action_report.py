@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from taintwise.commands.common.caveats import with_unread_count
 from taintwise.commands.common.json_document import json_document
-from taintwise.commands.common.terminal import Style, caveat_lines
+from taintwise.commands.common.terminal import Style, caveat_lines, paragraphs
 from taintwise.model.cluster import Cluster
 from taintwise.reconcile.actions import Action, Verb
 
@@ -18,7 +18,8 @@ def actions_json(actions: Iterable[Action], read: Cluster) -> str:
 def actions_text(actions: Sequence[Action], read: Cluster, style: Style) -> str:
     """Return one line for each action, then what was not checked or was assumed in `read`, and a summary."""
     lines = [action_line(action, style) for action in actions]
-    return "\n".join([*lines, *caveat_lines(read, style), with_unread_count(_summary(actions), read.unread)]) + "\n"
+    summary = with_unread_count(_summary(actions), read.unread)
+    return paragraphs([*lines, *caveat_lines(read, style), summary], style=style)
 
 
 def action_line(action: Action, style: Style, word: str = "") -> str:
@@ -33,7 +34,7 @@ def action_line(action: Action, style: Style, word: str = "") -> str:
     subject = f"{place} {action.taint}" if action.verb in (Verb.TAINT, Verb.UNTAINT) else place
     rule = f"[{action.rule}, dry run]" if action.dry_run else f"[{action.rule}]"
     text = f"{subject} {rule}: {action.reason}".lstrip()
-    return f"{style.paint(f'{word or action.verb:<8}', look)} {style.paint(text)}"
+    return style.wrap(text, style.paint(f"{word or action.verb:<8}", look) + " ")
 
 
 def _summary(actions: Sequence[Action]) -> str:

@@ -13,7 +13,7 @@ from taintwise.model.origins import Location
 from taintwise.model.text import join_words, plural, sentence
 from taintwise.model.unread import Unread
 
-UNREAD_TITLE, ASSUMED_TITLE = "Not judged", "Assumed"
+UNREAD_TITLE, ASSUMED_TITLE = "Not checked", "Assumed"
 _MOST_LINES = 8
 _MOST_NAMES = 3
 _LIST_ALL = "-v lists all"

@@ -3,17 +3,23 @@
 All text from the input must go through `Style`, which escapes control characters and hides credentials.
 """
 
-import textwrap
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from taintwise.commands.common.caveats import HasCaveats, caveats, file_and_line
+from taintwise.commands.common.wrapping import without_colour, wrap_line
 from taintwise.formats.safe_text import escape_control_characters, safe_to_show
 from taintwise.model.origins import Location
 from taintwise.model.redaction import without_credentials
 
 _CODES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33", "blue": "34", "cyan": "1;36"}
+
+
+class Verbatim(str):
+    """A line of a report that is never wrapped, such as a line of a patch or a row of a table."""
+
+    __slots__ = ()
 
 
 class Style(Struct, frozen=True):
@@ -42,15 +48,27 @@ class Style(Struct, frozen=True):
         """Return the text wrapped to the width, after a prefix such as `  - `. The prefix `lead` is not escaped."""
         if self.width is None:
             return lead + safe_to_show(text)
-        lines = textwrap.wrap(
-            safe_to_show(text), max(self.width - len(lead), 40), break_long_words=False, break_on_hyphens=False
-        )
-        return lead + f"\n{' ' * len(lead)}".join(lines)
+        indent = " " * len(without_colour(lead))
+        return "\n".join(wrap_line(safe_to_show(text), self.width, lead, indent))
+
+    def fit(self, painted: str) -> str:
+        """Wrap each line that is wider than the terminal, with a hanging indent. The text must be painted already."""
+        if self.width is None or isinstance(painted, Verbatim):
+            return painted
+        lines = []
+        for line in painted.split("\n"):
+            text = line.lstrip(" ")
+            margin = line.removesuffix(text)
+            lines += wrap_line(text, self.width, margin, margin + "  ")
+        return "\n".join(lines)
 
 
-def paragraphs(*blocks: Iterable[str]) -> str:
-    """Join blocks of lines into a report, with a blank line between blocks. Empty blocks are left out."""
-    texts = ["\n".join(block) for block in blocks]
+def paragraphs(*blocks: Iterable[str], style: Style) -> str:
+    """Join blocks of lines into a report, with a blank line between blocks. Empty blocks are left out.
+
+    On a terminal, every long line is wrapped, unless the line is `Verbatim`.
+    """
+    texts = ["\n".join(map(style.fit, block)) for block in blocks]
     return "\n\n".join(text for text in texts if text) + "\n"
 
 
@@ -66,4 +84,4 @@ def caveat_lines(result: HasCaveats, style: Style) -> Iterator[str]:
 def file_lines(location: Location, style: Style) -> Iterator[str]:
     """Yield the line that points at a location, such as `--> web.yaml:12`, if the location has a file."""
     if location.file:
-        yield f"  {style.paint('-->', 'blue')} {style.paint(file_and_line(location))}"
+        yield Verbatim(f"  {style.paint('-->', 'blue')} {style.paint(file_and_line(location))}")

@@ -17,7 +17,7 @@ def diff_text(result: DiffResult, style: Style) -> str:
     """Return the report for a terminal: the changed pools, the changed workloads, and a summary."""
     blocks = [_pool_lines(change, style) for change in result.pools]
     blocks += [_workload_lines(comparison, style) for comparison in result.changed]
-    return paragraphs(*blocks, caveat_lines(result, style), [style.paint(_summary(result), "bold")])
+    return paragraphs(*blocks, caveat_lines(result, style), [style.paint(_summary(result), "bold")], style=style)
 
 
 def _pool_lines(change: PoolChange, style: Style) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from taintwise.commands.common.json_document import json_document
-from taintwise.commands.common.terminal import Style, caveat_lines, paragraphs
+from taintwise.commands.common.terminal import Style, Verbatim, caveat_lines, paragraphs
 from taintwise.commands.drain.result import DrainResult, Rehearsal
 from taintwise.commands.simulate.report import pod_fields
 from taintwise.model.text import join_words, named, plural, sentence
@@ -57,6 +57,7 @@ def rehearsal_text(rehearsal: Rehearsal, style: Style, *, is_dry_run: bool) -> s
         _note_lines(rehearsal, style),
         caveat_lines(rehearsal.simulation, style) if shows_caveats else [],
         _bold_lines(_verdict(rehearsal, is_dry_run), style),
+        style=style,
     )
 
 
@@ -80,9 +81,9 @@ def _pod_lines(rehearsal: Rehearsal, style: Style) -> list[str]:
         return []
     node_width = max(len(text) for text in ("NODE", *(pod.node for pod in pods)))
     pod_width = max(len(pod.pod) for pod in pods)
-    lines = [style.paint(f"{'NODE':<{node_width}}  {'POD':<{pod_width}}  OUTCOME", "bold")]
+    lines: list[str] = [Verbatim(style.paint(f"{'NODE':<{node_width}}  {'POD':<{pod_width}}  OUTCOME", "bold"))]
     for pod in pods:
-        lines.append(style.paint(f"{pod.node:<{node_width}}  {pod.pod:<{pod_width}}  {pod.outcome}"))
+        lines.append(Verbatim(style.paint(f"{pod.node:<{node_width}}  {pod.pod:<{pod_width}}  {pod.outcome}")))
         if style.verbose:
             lines.append(style.wrap(pod.reason, "   = "))
     return lines
@@ -178,8 +179,10 @@ def ending_text(result: DrainResult, style: Style) -> str:
         pods = sum(node.done for node in nodes)
         took = Duration(round(result.seconds))
         if result.upgraded is None:
-            return paragraphs(_bold_lines(f"Drained {names} of {plural(pods, 'pod')} in {took}.", style))
-        return paragraphs(_bold_lines(f"Upgraded {names} in {took}, with {plural(pods, 'eviction')}.", style))
+            return paragraphs(_bold_lines(f"Drained {names} of {plural(pods, 'pod')} in {took}.", style), style=style)
+        return paragraphs(
+            _bold_lines(f"Upgraded {names} in {took}, with {plural(pods, 'eviction')}.", style), style=style
+        )
     stopped = "Interrupted." if result.is_interrupted else "Stopped."
     if result.problems:
         stopped = sentence(f"Stopped: {'; '.join(result.problems)}")
@@ -192,7 +195,7 @@ def ending_text(result: DrainResult, style: Style) -> str:
     else:
         progress = f"{len(result.upgraded):,} of {plural(len(nodes), 'node')} upgraded."
         advice = "To go on, run the same command again. To uncordon a node: taintwise drain --undo NODE"
-    return paragraphs([style.wrap(stopped), *_bold_lines(progress, style), style.wrap(advice)])
+    return paragraphs([style.wrap(stopped), *_bold_lines(progress, style), style.wrap(advice)], style=style)
 
 
 def drain_json(rehearsal: Rehearsal, result: DrainResult | None = None) -> str:

@@ -47,7 +47,7 @@ def explain_text(answer: Explanation | NodeExplanation | PendingPods, style: Sty
         blocks += node_report.removal_blocks(answer, style)
     else:
         blocks = _explanation_blocks(answer, style)
-    return paragraphs(*blocks, caveat_lines(answer, style))
+    return paragraphs(*blocks, caveat_lines(answer, style), style=style)
 
 
 def _explanation_blocks(explanation: Explanation, style: Style) -> list[Iterable[str]]:

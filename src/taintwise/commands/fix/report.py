@@ -14,7 +14,7 @@ from textwrap import indent
 from taintwise.commands.check.report import finding_fields
 from taintwise.commands.common.caveats import caveats, with_unread_count
 from taintwise.commands.common.json_document import json_document
-from taintwise.commands.common.terminal import Style, caveat_lines, file_lines, paragraphs
+from taintwise.commands.common.terminal import Style, Verbatim, caveat_lines, file_lines, paragraphs
 from taintwise.commands.fix.result import FileChange, Fix, FixResult, Form, Patch, Unfixed
 from taintwise.commands.fix.unified_diff import unified_diff
 from taintwise.formats.safe_text import escape_control_characters, safe_to_show
@@ -32,7 +32,7 @@ def fix_text(result: FixResult, style: Style, kubectl_flags: Sequence[str]) -> s
     blocks += [_fix_lines(fix, style, kubectl_flags) for fix in result.fixes]
     for _, group in groupby(result.unfixed, _object_and_reason):
         blocks.append(_unfixed_lines(list(group), style))
-    return paragraphs(*blocks, caveat_lines(result, style), [style.paint(_summary(result), "bold")])
+    return paragraphs(*blocks, caveat_lines(result, style), [style.paint(_summary(result), "bold")], style=style)
 
 
 def _object_and_reason(unfixed: Unfixed) -> object:
@@ -49,7 +49,7 @@ def _diff_lines(change: FileChange, style: Style) -> Iterator[str]:
         # Painting escapes control characters, but the diff applies only if its tabs and line ends stay as they are.
         # YAML and JSON can hold few other control characters.
         painted = "\t".join(style.paint_patch(part, colour) for part in content.split("\t"))
-        yield painted + line_end
+        yield Verbatim(painted + line_end)
 
 
 def _fix_lines(fix: Fix, style: Style, kubectl_flags: Sequence[str]) -> Iterator[str]:
@@ -63,7 +63,7 @@ def _fix_lines(fix: Fix, style: Style, kubectl_flags: Sequence[str]) -> Iterator
     if fix.handover:
         yield style.wrap(fix.handover.instruction, "   = ")
         for line in patch_lines(fix.handover, kubectl_flags):
-            yield f"     {line}"
+            yield Verbatim(f"     {line}")
 
 
 def _cleared_rules(fix: Fix) -> list[str]:
@@ -82,7 +82,7 @@ def _unfixed_lines(group: list[Unfixed], style: Style) -> Iterator[str]:
         yield style.wrap(unfixed.finding.message, "   = ")
     yield style.wrap(first.reason, "   = ")
     for pool in first.choices:
-        yield f"     {_shell_command(['--allow-pool', pool])}"
+        yield Verbatim(f"     {_shell_command(['--allow-pool', pool])}")
 
 
 def _summary(result: FixResult) -> str:

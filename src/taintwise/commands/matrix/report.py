@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from taintwise.commands.common.json_document import json_document
-from taintwise.commands.common.terminal import Style, caveat_lines, paragraphs
+from taintwise.commands.common.terminal import Style, Verbatim, caveat_lines, paragraphs
 from taintwise.commands.matrix.table import Cell, Column, Matrix, Row, Table
 from taintwise.formats.safe_text import safe_to_show
 from taintwise.scheduling.blockers import Filter
@@ -30,7 +30,7 @@ def matrix_text(matrix: Matrix, style: Style) -> str:
         heading = [style.paint(f"Cluster {table.cluster}", "bold")] if table.cluster else []
         for columns in _split_to_fit(table, style.width):
             blocks.append([*heading, *_aligned_lines(columns, style)])
-    return paragraphs(*blocks, caveat_lines(matrix, style))
+    return paragraphs(*blocks, caveat_lines(matrix, style), style=style)
 
 
 def cell_text(cell: Cell, column: Column) -> str:
@@ -84,7 +84,7 @@ def _aligned_lines(columns: list[_TextColumn], style: Style) -> Iterator[str]:
         for (text, colour), width in zip(cells, widths, strict=True):
             # `ljust` would count the colour codes as part of the text.
             padded.append(style.paint(text, colour) + " " * (width - len(safe_to_show(text))))
-        yield _GAP.join(padded).rstrip()
+        yield Verbatim(_GAP.join(padded).rstrip())
 
 
 def matrix_json(matrix: Matrix) -> str:

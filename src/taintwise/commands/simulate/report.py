@@ -49,6 +49,7 @@ def simulation_text(simulation: Simulation, style: Style) -> str:
         _delay_lines(delayed, style),
         caveat_lines(simulation, style),
         [style.paint(with_unread_count(summary(simulation), simulation.unread), "bold")],
+        style=style,
     )
 
 
@@ -183,6 +184,7 @@ def ranking_text(ranking: Ranking, style: Style) -> str:
         _omitted_lines(len(affected_nodes) - _MOST_NODES, "node"),
         caveat_lines(ranking, style),
         [style.paint(with_unread_count(ranking_summary(ranking), ranking.unread), "bold")],
+        style=style,
     )
 
 

@@ -45,7 +45,7 @@ def status_text(status: Status, style: Style) -> str:
     blocks.append(caveat_lines(status, style))
     if rows or not status.free:
         blocks.append([style.paint(_summary(status), "bold")])
-    return paragraphs(*blocks)
+    return paragraphs(*blocks, style=style)
 
 
 def _has_alarm(row: HeldNode) -> bool:

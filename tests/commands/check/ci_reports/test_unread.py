@@ -40,7 +40,7 @@ def test_no_findings_does_not_stand_alone(folder):
     done = taintwise("check", ".", cwd=folder)
     assert (done.code, done.out.splitlines()[-1]) == (
         0,
-        "No findings in 1 workload and 2 nodes. Not judged: 1 template.",
+        "No findings in 1 workload and 2 nodes. Not checked: 1 template.",
     )
 
 
