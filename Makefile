@@ -18,7 +18,7 @@ export KUBERNETES_VERSION
 export KARPENTER
 export CLUSTER_AUTOSCALER
 
-.PHONY: demo test conformance real-kubelet lint chart release bench
+.PHONY: demo test conformance image-test real-kubelet lint chart release bench
 
 demo: $(VENV)/.installed
 	@for example in examples/*/; do \
@@ -33,6 +33,9 @@ test: $(VENV)/.installed-dev
 
 conformance: $(VENV)/.installed-dev
 	"$(BIN)/pytest" -n $(WORKERS) -m conformance
+
+image-test: $(VENV)/.installed-dev
+	"$(BIN)/pytest" -m image tests/image
 
 real-kubelet: $(VENV)/.installed-dev
 	REBOOTS="$(REBOOTS)" "$(BIN)/pytest" -s -m real_kubelet tests/realkubelet
