@@ -33,7 +33,7 @@ spec:
       serviceAccountName: web
       initContainers:
         - name: wait-for-gate
-          image: localhost/taintwise:0.1.0  # or any image with Python 3
+          image: localhost/taintwise:0.2.0  # or any image with Python 3
           env:
             - {name: GATE, value: net}  # the gate's name in the policy
             - name: NODE
