@@ -46,7 +46,11 @@ def test_no_execute_lands_at_the_simulated_pace(private_plane):
         compare(runs)
         wait_until(lambda: len(runs[-1].landings()) > 1, timeout=180, what="a second node of the slow zone is tainted")
         for run in runs:
-            moments = [each.at for each in run.simulation.timeline if each.event.startswith("NoExecute lands")]
+            moments = [
+                each.at
+                for each in run.simulation.timeline
+                if each.event.startswith("Kubernetes adds the NoExecute taint")
+            ]
             landed = run.landings()
             # To the nearest ten seconds, which is the shortest step there is.
             assert [round(at - landed[0], -1) for at in landed] == [at for at in moments if at <= 100]

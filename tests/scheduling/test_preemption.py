@@ -59,7 +59,7 @@ def test_a_victim_is_named_and_followed_to_where_it_ends():
     stranded = drained(nodes(2), running(m.deployment("batch", cpu=2), "n2"))
     assert outcomes(stranded) == {"web-0": "moves", "batch-0": "pending"}
     assert "on n2 by preempting default/batch-0" in fates(stranded)["web-0"].reason
-    assert "default/web-0 may preempt it" in fates(stranded)["batch-0"].reason
+    assert "may be preempted by the replacement for default/web-0" in fates(stranded)["batch-0"].reason
     moved = drained(nodes(2), m.node("small", cpu=2), running(m.deployment("batch", cpu=2), "n2"))
     assert outcomes(moved) == {"web-0": "moves", "batch-0": "moves"}
 
@@ -75,7 +75,7 @@ def test_the_lowest_priority_goes_unless_a_budget_protects_it():
         running(m.deployment(name, cpu=2, priority=rank), host) for name, rank, host in [("a", 1, "n2"), ("b", 2, "n3")]
     ]
     assert set(outcomes(simulation := drained(nodes(3), *others))) == {"web-0", "a-0"}
-    assert assumes(simulation, "other pods may be the ones pushed out")
+    assert assumes(simulation, "but may preempt other pods")
     assert "preempting default/b-0" in fates(drained(nodes(3), *others, m.pdb("a", minAvailable=1)))["web-0"].reason
 
 

@@ -15,8 +15,14 @@ def dump(tmp_path):
 
 def test_the_text_has_a_timeline_then_the_harm_and_only_counts_the_rest(dump):
     done = taintwise("simulate", "fail", "n1", "-f", dump)
-    parts = ["50s  NoExecute lands on n1.", "stuck Deployment infra/clingy: 1 of 1 replica, down for good"]
-    parts += ["default/web: 1 of 2 replicas, down for 5m50s", "Harm to 1 of 3 pods: 1 stuck, 1 moves, 1 stays."]
+    parts = [
+        "50s  Kubernetes adds the NoExecute taint to n1.",
+        "stuck Deployment infra/clingy: 1 of 1 replica, down permanently",
+    ]
+    parts += [
+        "default/web: 1 of 2 replicas, down for 5m50s",
+        "1 pod is stuck on a failed node. 1 pod moves to another node. 1 pod stays on its node.",
+    ]
     places = [done.out.index(part) for part in parts]
     assert (done.code, places) == (1, sorted(places))
     assert "quiet" not in done.out
@@ -27,7 +33,7 @@ def test_the_json_has_every_pod_of_the_namespace(dump):
     web = {"pod": "default/web-0", "workload": "Deployment/default/web", "node": "n1", "outcome": "moves"}
     assert (done.code, done.json["version"], len(done.json["pods"])) == (0, 1, 2)
     assert done.json["pods"][0].items() >= (web | {"evictedAfter": 300, "downFor": 350}).items()
-    assert done.json["timeline"][0] == {"at": 0, "event": "No more heartbeats from n1."}
+    assert done.json["timeline"][0] == {"at": 0, "event": "Heartbeats stop from n1."}
 
 
 def test_each_names_the_worst_node_first(dump, tmp_path):
@@ -46,12 +52,12 @@ def test_each_names_the_worst_node_first(dump, tmp_path):
         ("drain --pool worker", "there is no pool worker; did you mean workers?"),
         ("fail --zone west1", "there is no zone west1; did you mean west-1?"),
         ("fail -l gpu=true", "no node or pool is labelled gpu=true"),
-        ("fail", "say what to fail"),
+        ("fail", "choose the nodes for fail"),
         ("drian n1", "did you mean drain?"),
         ("taint n1", "needs --taint"),
         ("taint n1 --taint k=v", "is not a taint"),
         ("taint n1 --taint k=-1:NoSchedule", "would refuse"),
-        ("untaint n1 --taint k", "no target has the taint k"),
+        ("untaint n1 --taint k", "none of the chosen nodes has the taint k"),
         ("fail n1 --surge 1", "--surge goes with drain"),
         ("drain n1 --surge 0", "cannot both be 0"),
         ("drain n1 --down-for 1m", "only in a rolling upgrade"),

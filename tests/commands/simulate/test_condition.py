@@ -26,7 +26,7 @@ def test_a_rule_that_is_not_on_yet_is_rehearsed_from_the_command_line(tmp_path):
     for words in (
         "30s  Problem kernel cordons n1.",
         "blocked Deployment default/web",
-        "takes dryRun off problem kernel",
+        "ignores dryRun for the policy's problem kernel",
     ):
         assert words in done.out
 
@@ -48,7 +48,7 @@ def test_the_status_is_the_one_that_the_rule_looks_for():
 def test_it_says_why_nothing_acts():
     cluster = inventory(nodes(2), WEB, rule(nodeSelector="gpu"))
     assert assumes(simulate(cluster, "condition", "n1", condition="KernelDedlock"), "did you mean KernelDeadlock=True?")
-    assert moments(simulate(cluster, "condition", "n1", condition="KernelDeadlock"), "No problem applies to n1")
+    assert moments(simulate(cluster, "condition", "n1", condition="KernelDeadlock"), "The policy's problems skip n1")
 
 
 def test_a_pod_that_is_stuck_on_a_dead_node_gets_the_remedy_and_its_danger():
@@ -61,7 +61,8 @@ def test_a_pod_that_is_stuck_on_a_dead_node_gets_the_remedy_and_its_danger():
 
 
 @pytest.mark.parametrize(
-    ("condition", "words"), [(None, "needs a type"), ("X=yes", "True, False or Unknown"), ("Ready", "no problem")]
+    ("condition", "words"),
+    [(None, "needs a type"), ("X=yes", "True, False or Unknown"), ("Ready", "the node is healthy")],
 )
 def test_a_bad_condition_is_refused(condition, words):
     with pytest.raises(InputError, match=words):
@@ -71,7 +72,7 @@ def test_a_bad_condition_is_refused(condition, words):
 def test_a_drain_that_times_out_is_not_said_to_go_on():
     cluster = inventory(nodes(2), WEB, m.pdb("web", minAvailable=1), rule())
     result = simulate(cluster, "condition", "n1", condition="KernelDeadlock")
-    assert ("gives up on it" in result.pods[0].reason, moments(result, "never ends")) == (True, [])
+    assert ("times out before it can evict" in result.pods[0].reason, moments(result, "never finishes")) == (True, [])
 
 
 def test_a_problems_own_taint_does_not_name_a_pool():

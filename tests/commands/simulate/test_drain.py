@@ -39,7 +39,7 @@ def test_displaced_pods_use_up_the_room_and_unknown_growth_is_an_assumption():
     cluster = inventory(nodes(1), m.node("small", cpu=2), running(m.deployment("web", cpu=1), "n1", "n1", "n1"))
     simulation = simulate(cluster, "drain", "n1")
     assert tally(simulation) == ["moves", "moves", "pending"]
-    assert assumes(simulation, "whether their pool can grow")
+    assert assumes(simulation, "is assumed not to add nodes")
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_blocked_node_stalls_the_upgrade():
     cluster = inventory(nodes(2), guarded, running(m.deployment("web"), "n2"))
     simulation = simulate(cluster, "drain", "n1", "n2", max_unavailable=1)
     assert outcomes(simulation) == {"db-0": "blocked", "web-0": "stays"}
-    assert "stalls" in fates(simulation)["web-0"].reason
+    assert "upgrade gets stuck" in fates(simulation)["web-0"].reason
 
 
 def test_a_pod_that_is_tied_to_its_node_does_not_survive_a_surge():

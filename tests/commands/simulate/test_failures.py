@@ -42,7 +42,7 @@ def test_a_pod_on_a_failed_node(event, workload, outcome, evicted_after, down_fo
 def test_the_zone_decides_when_no_execute_lands(down, size, landings):
     cluster = inventory(nodes(size, zone="a"), m.node("other", zone="b"), running(m.deployment("web"), "n1"))
     simulation = simulate(cluster, "fail", *(f"n{number + 1}" for number in range(down)))
-    assert moments(simulation, "NoExecute lands") == list(landings)
+    assert moments(simulation, "Kubernetes adds the NoExecute taint") == list(landings)
     assert outcomes(simulation) == {"web-0": "moves" if landings else "stuck"}
 
 
@@ -61,7 +61,7 @@ def test_the_only_node_never_gets_no_execute():
 
 def test_the_policy_gives_the_grace_period():
     cluster = inventory(nodes(2), policy(cluster={"nodeMonitorGracePeriod": "40s"}))
-    assert moments(simulate(cluster, "fail", "n1"), "NoExecute lands") == [40]
+    assert moments(simulate(cluster, "fail", "n1"), "Kubernetes adds the NoExecute taint") == [40]
 
 
 def test_a_dead_zone_still_counts_for_a_spread():
@@ -78,7 +78,7 @@ def test_a_running_timer_is_kept_and_its_start_is_assumed():
     cluster = inventory(m.node("n1", taints=[m.taint("k", effect="NoExecute")]), running(web, "n1"))
     simulation = simulate(cluster, "taint", "n1", taints=["j:NoExecute"])
     assert fates(simulation)["web-0"].evicted_after == 60
-    assert assumes(simulation, "running eviction timer")
+    assert assumes(simulation, "already started a pod's eviction timer")
     assert outcomes(simulate(cluster, "untaint", "n1", taints=["k"])) == {"web-0": "stays"}
 
 

@@ -20,7 +20,8 @@ from support.owners import (
 )
 from taintwise import check, simulate
 from taintwise.commands.common.terminal import Style
-from taintwise.commands.simulate.report import simulation_text, summary
+from taintwise.commands.simulate.command import simulate_each
+from taintwise.commands.simulate.report import ranking_summary, simulation_text, summary
 
 INDEXED = {"completionMode": "Indexed", "completions": 3}
 
@@ -186,7 +187,28 @@ def test_a_pool_that_can_grow_strands_nothing_unless_the_pool_itself_is_tainted(
 
 def test_the_summary_says_how_long_an_only_replica_is_down():
     line = summary(simulate(inventory(nodes(3), running(m.deployment("web"), "n1")), "fail", "n1"))
-    assert line.startswith("Of 1 pod: 1 moves. The only replica of Deployment default/web is down for 5m50s")
+    assert line.startswith("1 pod moves to another node. The only replica of Deployment default/web is down for 5m50s")
+
+
+def test_the_summary_says_how_long_a_reboot_keeps_an_only_replica_down():
+    simulation = simulate(inventory(nodes(3), running(m.deployment("web"), "n1")), "reboot", "n1")
+    assert summary(simulation) == (
+        "1 pod stays on its node. The only replica of Deployment default/web is down for 2m, plus its start-up time."
+    )
+
+
+def test_the_ranking_says_how_long_a_workload_is_down():
+    ranking = simulate_each(inventory(nodes(3), running(m.deployment("web"), "n1")), "fail")
+    assert ranking_summary(ranking) == (
+        "On 1 of 3 nodes, a workload is completely down for up to 5m50s, plus its start-up time."
+    )
+
+
+@pytest.mark.parametrize(("cpu", "is_printed"), [("100m", False), ("1500m", True)])
+def test_the_schedulers_choice_is_an_assumption_only_if_pods_compete_for_room(cpu, is_printed):
+    web = running(m.deployment("web", cpu=cpu), "n1", "n1")
+    simulation = simulate(inventory(nodes(3, cpu="4"), web), "drain", "n1")
+    assert assumes(simulation, "one of the emptiest nodes") == is_printed
 
 
 @pytest.mark.parametrize(("app", "is_reported"), [("rook-ceph-osd", False), ("web", True)])

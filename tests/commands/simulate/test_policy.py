@@ -83,7 +83,7 @@ def test_a_pod_that_tolerates_the_gate_starts_early_on_a_new_node(targets):
         "hasty-new": "starts-early",
         "logs-new": "stays",
     }
-    assert assumes(simulation, "from its registration")
+    assert assumes(simulation, "when a node registers")
 
 
 @pytest.mark.parametrize("daemon_sets", [[agent(m.toleration("other"))], []], ids=["intolerant", "missing"])

@@ -43,7 +43,7 @@ def track_resident_pods(cluster: SimulatedCluster) -> None:
             tracked.is_detached = DETACHED_ANNOTATION in pod.annotations
             cluster.track(tracked)
             if pod.terminating:
-                cluster.evict(tracked, "it is Terminating already")
+                cluster.evict(tracked, "the pod is already Terminating")
 
 
 def track_podless_workloads(cluster: SimulatedCluster, workloads: Iterable[Workload]) -> None:
@@ -85,6 +85,6 @@ def track_assumed_pod(
         cluster.state.put_workload(workload.ref, replace(workload, replicas=1))
     cluster.assume(
         AssumptionKind.ASSUMED_POD,
-        "A workload with no pods in the input is taken to have one on the target, if it may run there. Its other "
-        "replicas are taken to be Ready, and to take no room.",
+        "If a workload has no pods in the input, one of its pods is assumed to run on the chosen node. Its other "
+        "replicas are assumed to be Ready and to use no resources.",
     )

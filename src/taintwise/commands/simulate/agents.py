@@ -84,31 +84,37 @@ def record_restart_outcomes(cluster: SimulatedCluster, safety: GateSafety | None
         for pod in cluster.residents[name]:
             holding_gates = [node_gate for node_gate in gates if should_wait(cluster.state, pod.workload, node_gate)]
             if not holding_gates:
-                pod.record_outcome(Outcome.STAYS, "it is still bound when the kubelet returns, which starts it again")
+                pod.record_outcome(
+                    Outcome.STAYS,
+                    "the pod is still bound to its node, so the kubelet starts the pod again after the reboot",
+                )
                 continue
             node_gate = holding_gates[0]
             cluster.clock.note(f"Before {describe_awaited(node_gate)} is ready, the kubelet starts {{}}.", pod.key)
             is_tolerated = tolerates(pod.template.shape.tolerations, node_gate.gate.taint)
             why = _why_gate_failed(node_gate, is_tolerated)
-            reason = f"the kubelet starts it before {describe_awaited(node_gate)} is ready: {why}"
+            reason = f"the kubelet starts the pod before {describe_awaited(node_gate)} is ready, because {why}"
             pod.record_outcome(Outcome.STARTS_EARLY, reason)
+        if all(pod.belongs_to_node for pod in cluster.residents[name]):
+            continue  # gates are meant to hold back only the other pods
         if gates:
-            cluster.assume(
-                AssumptionKind.NOT_MODELLED, "A gate's agents are taken to be Ready as soon as their node is back."
+            message = (
+                "The DaemonSets that a readiness gate waits for are assumed to be Ready as soon as their node is back."
             )
         else:
-            cluster.assume(AssumptionKind.NOT_MODELLED, "On a node that no gate covers, no pod is said to start early.")
+            message = "Pods that start too early were not checked on nodes that have no readiness gate in the policy."
+        cluster.assume(AssumptionKind.NOT_MODELLED, message)
 
 
 def _why_gate_failed(node_gate: NodeGate, is_tolerated: bool) -> str:
     """Say why the gate did not remove the pod before the kubelet came back."""
     gate = node_gate.gate
     if node_gate.objection:
-        return f"gate {gate.name} cannot use {gate.taint}, since {node_gate.objection}"
+        return f"gate {gate.name} cannot use {gate.taint} ({node_gate.objection})"
     if gate.taint.effect != NO_EXECUTE:
-        return f"gate {gate.name} is {gate.taint.effect}, which does nothing to a pod that is already bound"
+        return f"gate {gate.name} uses {gate.taint.effect}, which does not affect a pod that is already bound"
     if is_tolerated:
-        return f"it tolerates {gate.taint}"
+        return f"the pod tolerates {gate.taint}"
     if gate.mode != "continuous":
-        return f"gate {gate.name} is not continuous, so it turns NoExecute only after the kubelet is back"
-    return f"gate {gate.name} had not turned NoExecute by then"
+        return f"gate {gate.name} is not continuous, so its NoExecute taint is added only after the kubelet is back"
+    return f"gate {gate.name} had not added its NoExecute taint yet"

@@ -95,15 +95,15 @@ class Boot:
         registered = [taint for taint in startup_taints if taint.key not in unused_gate_keys]
         if not pools and state.has_nodes:
             self._assume(
-                "Nodes do not say which startup taints they registered with, so only those that they still "
-                "have are counted. Add the pool's definition to the input to count the others."
+                "Only the startup taints that the nodes still have were checked. To check all the taints that a new "
+                "node starts with, add the pool's definition to the input."
             )
         for node_gate in gates:
             if node_gate.taint and all(taint.key != node_gate.taint.key for taint in registered):
                 registered.append(node_gate.taint)
                 self._assume(
-                    f"The taint of gate {node_gate.gate.name} is taken to be on a node from its registration, by "
-                    "its pool or by the webhook. If it is not, a pod can land before the controller adds it."
+                    f"The pool or the webhook is assumed to add the taint of gate {node_gate.gate.name} when a node "
+                    "registers. Otherwise a pod can be scheduled before the controller adds the taint."
                 )
         return tuple(dict.fromkeys(registered))
 
@@ -146,7 +146,7 @@ class Boot:
         if not results:
             if workload.is_agent or not self._is_cold:
                 return None
-            results = [(Outcome.PENDING, "no node or pool admits it, even once they have booted", "")]
+            results = [(Outcome.PENDING, "the pod fits no node or pool, even after the nodes have booted", "")]
         # An agent is needed on every node. Any other pod is Pending only if it is Pending on all the nodes.
         if not workload.is_agent:
             results = [result for result in results if result[0] is not Outcome.PENDING] or results
@@ -183,20 +183,23 @@ class Boot:
         shape = state.admitted(workload).shape
         waits_for = [] if shape.node_name else untolerated(shape.tolerations, booting_node.taints)
         if blocking := [taint for taint in waits_for if taint in booting_node.stuck]:
-            return Outcome.PENDING, f"it does not tolerate {join_words(blocking)}, which nothing gets to remove"
+            return Outcome.PENDING, f"the pod does not tolerate {join_words(blocking)}, which nothing ever removes"
         if (
             NOT_READY in booting_node.stuck
             and not shape.host_network
             and NOT_READY.key not in removed_boot_taint_keys(state, workload)
         ):
-            return Outcome.PENDING, "it lands, but cannot start: the pod network never comes up"
+            return Outcome.PENDING, "the pod is scheduled but cannot start, because the pod network never comes up"
         for node_gate in booting_node.gates:
             if should_wait(self._state, workload, node_gate) and not self._is_held_until_ready(node_gate, waits_for):
                 why = _why_not_held(node_gate, booting_node)
-                return Outcome.STARTS_EARLY, f"it can start before {describe_awaited(node_gate)} is ready, since {why}"
+                return (
+                    Outcome.STARTS_EARLY,
+                    f"the pod can start before {describe_awaited(node_gate)} is ready, because {why}",
+                )
         if waits_for:
-            return Outcome.STAYS, f"it lands once the node is rid of {join_words(waits_for)}"
-        return Outcome.STAYS, "it lands while the node is still booting"
+            return Outcome.STAYS, f"the pod is scheduled when the node no longer has {join_words(waits_for)}"
+        return Outcome.STAYS, "the pod is scheduled while the node is still booting"
 
     def _is_held_until_ready(self, node_gate: NodeGate, waits_for: list[Taint]) -> bool:
         """Return whether the untolerated taints in `waits_for` hold a pod back until the gate's agents are ready.
@@ -220,13 +223,27 @@ class Boot:
                 sentence(f"{subject} registers with {join_words((*node.group.dedicated, *node.taints), most=8)}")
             )
             if removed := [taint for taint in node.taints if taint not in node.stuck]:
-                events.append(f"It is rid of {join_words(removed, most=8)}.")
+                events.append(f"During the boot, this node loses {_name_taints(removed)}.")
             if node.stuck:
-                events.append(f"It is never rid of {join_words(node.stuck, most=8)}.")
+                verb = "is" if len(node.stuck) == 1 else "are"
+                events.append(sentence(f"{_name_taints(node.stuck)} {verb} never removed from this node"))
         for cycle in self._cold_start.deadlocks():
-            waits = (f"{wait.workload.ref} waits for {wait.taint}" for wait in cycle)
-            events.append(f"Deadlock: {', and '.join(waits)}.")
+            waits = (f"{wait.workload.ref} cannot run until {wait.taint} is removed" for wait in cycle)
+            events.append(f"Deadlock: {', and '.join(waits)}. {_why_deadlocked(len(cycle))}")
         return tuple(TimelineEntry(0, event) for event in events)
+
+
+def _name_taints(taints: Sequence[Taint]) -> str:
+    """Name taints for a sentence, such as "the taint gpu:NoSchedule"."""
+    noun = "taint" if len(taints) == 1 else "taints"
+    return f"the {noun} {join_words(taints, most=8)}"
+
+
+def _why_deadlocked(workload_count: int) -> str:
+    """Return the sentence that says why the workloads of a deadlock never start."""
+    if workload_count == 1:
+        return "That taint is removed only after this workload runs."
+    return "Each taint is removed only after another of these workloads runs."
 
 
 def _why_not_held(node_gate: NodeGate, booting_node: BootingNode) -> str:
@@ -234,5 +251,5 @@ def _why_not_held(node_gate: NodeGate, booting_node: BootingNode) -> str:
     gate = node_gate.gate
     for taint in booting_node.taints:
         if taint.key == gate.taint.key:
-            return f"{taint} does not keep it off"
-    return f"gate {gate.name} writes no taint: {node_gate.objection}"
+            return f"the taint {taint} does not block the pod"
+    return f"gate {gate.name} adds no taint ({node_gate.objection})"

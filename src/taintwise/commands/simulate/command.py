@@ -125,9 +125,9 @@ def parse_event(
     if kind is EventKind.CONDITION:
         event = _with_condition(event, condition or "")
     if event.is_rolling and not any(share and share.amount for share in (event.max_unavailable, event.surge)):
-        raise InputError("--max-unavailable and --surge cannot both be 0, or no node could ever be drained")
+        raise InputError("--max-unavailable and --surge cannot both be 0, because then no node could be drained")
     if down_for is not None and kind is EventKind.DRAIN and not event.is_rolling:
-        raise InputError("a drained node comes back only in a rolling upgrade: add --max-unavailable or --surge")
+        raise InputError("--down-for applies to a drain only in a rolling upgrade: add --max-unavailable or --surge")
     return event
 
 
@@ -138,9 +138,9 @@ def _with_condition(event: Event, text: str) -> Event:
     """
     condition_type, has_status, status = text.partition("=")
     if not condition_type:
-        raise InputError("condition needs a type, as in: simulate condition KernelDeadlock NODE")
+        raise InputError("condition needs a type, for example: simulate condition KernelDeadlock NODE")
     if has_status and status.capitalize() not in _STATUSES:
-        raise InputError(f"{text}: a condition's status is {join_words(_STATUSES, 'or')}")
+        raise InputError(f"{text}: a condition's status must be {join_words(_STATUSES, 'or')}")
     return replace(event, condition=condition_type, status=status.capitalize())
 
 

@@ -48,7 +48,7 @@ def _with_status(event: Event, policy: Policy) -> Event:
     else:
         status = min(policy_statuses)
     if (event.condition, status) == ("Ready", "True"):
-        raise InputError("Ready=True is no problem: give Ready=False or Ready=Unknown")
+        raise InputError("Ready=True means that the node is healthy: use Ready=False or Ready=Unknown")
     return replace(event, status=status)
 
 
@@ -67,15 +67,16 @@ def _disable_dry_run(state: ClusterState, event: Event) -> Iterator[Assumption]:
         )
         state.change_settings(policy=replace(policy, problems=problems))
         yield Assumption(
-            AssumptionKind.REHEARSED_RULE, f"The rehearsal takes dryRun off {named('problem', dry_run_names)}."
+            AssumptionKind.REHEARSED_RULE,
+            f"The simulation ignores dryRun for the policy's {named('problem', dry_run_names)}.",
         )
     if not triggered:
         known = set()
         for problem in policy.problems:
             known |= {f"{test.type}={test.status}" for test in problem.when}
         asked = f"{event.condition}={event.status}"
-        hint = did_you_mean(asked, known, 1) or (f"; it has {join_words(sorted(known))}." if known else ".")
-        yield Assumption(AssumptionKind.REHEARSED_RULE, f"No problem of the policy is about {asked}{hint}")
+        hint = did_you_mean(asked, known, 1) or (f". The entries match {join_words(sorted(known))}." if known else ".")
+        yield Assumption(AssumptionKind.REHEARSED_RULE, f"No entry under problems in the policy matches {asked}{hint}")
 
 
 def raise_condition(cluster: SimulatedCluster, event: Event, failure: NodeFailure) -> None:
@@ -88,7 +89,9 @@ def raise_condition(cluster: SimulatedCluster, event: Event, failure: NodeFailur
         if triggered and (
             is_ignored(node) or not any(problem.node_selector.matches(node.labels) for problem in triggered)
         ):
-            cluster.clock.note("No problem applies to {}: a nodeSelector or taintwise.dev/ignore leaves it out.", name)
+            cluster.clock.note(
+                "The policy's problems skip {}, because of a nodeSelector or taintwise.dev/ignore.", name
+            )
     if event.condition == "Ready":
         if event.status == "Unknown":
             failure.stop_heartbeats()

@@ -16,8 +16,8 @@ from taintwise.state.after_eviction import is_starting
 from taintwise.state.cluster import ClusterState
 
 _WHY_NOT_EVICTED = {
-    Replacement.SAME_NODE: "a drain leaves a DaemonSet's pod",
-    Replacement.STATIC: "a drain leaves a static pod",
+    Replacement.SAME_NODE: "a drain does not evict a DaemonSet's pod",
+    Replacement.STATIC: "a drain does not evict a static pod",
 }
 
 
@@ -40,7 +40,7 @@ def drain(cluster: SimulatedCluster, evictions: EvictionAPI, name: str) -> bool:
         if tracked.pod.owner is None:
             cluster.assume(
                 AssumptionKind.NOT_MODELLED,
-                "The drain is taken to be forced: without --force, kubectl stops at a bare pod.",
+                "The drain is assumed to use --force. Without --force, kubectl drain refuses a pod that has no owner.",
             )
     return has_pods
 
@@ -89,11 +89,11 @@ class Upgrade:
         self._evictions.on_emptied = self._on_drained
         cluster.assume(
             AssumptionKind.NOT_MODELLED,
-            f"Nodes are upgraded in the order of their names, and each takes {self._down_for}.",
+            f"Nodes are assumed to be upgraded in the order of their names, and to need {self._down_for} each.",
         )
         # This is the default outcome. It is overwritten when the upgrade reaches the pod's node.
         for tracked in cluster.tracked:
-            tracked.record_outcome(Outcome.STAYS, "the upgrade stalls before it reaches its node")
+            tracked.record_outcome(Outcome.STAYS, "the upgrade gets stuck before it reaches the pod's node")
         in_place_slots = self._max_unavailable
         if not in_place_slots and not self._surge:
             in_place_slots = 1  # a small percentage rounds down to 0, but the upgrade must make progress
@@ -118,7 +118,7 @@ class Upgrade:
         """Add a new node like the target, and then drain the target."""
         cluster = self._cluster
         target = self._cluster.targets[name]
-        cluster.clock.note("A surge node joins, to take the place of {}.", name)
+        cluster.clock.note("The upgrade adds surge capacity to replace {}.", name)
         if target.node.is_assumed:
             self._scale_up.surged[target.node.pool] += 1
         else:

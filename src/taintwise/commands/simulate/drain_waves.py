@@ -36,7 +36,7 @@ class DrainWaves:
         """Start the first wave."""
         self._cluster.assume(
             AssumptionKind.NOT_MODELLED,
-            f"The command is taken to succeed, and each node to come back unchanged after {DEFAULT_DOWN_FOR}.",
+            f"The --exec command is assumed to succeed, and each node to come back unchanged after {DEFAULT_DOWN_FOR}.",
         )
         self._start_next_wave()
 
@@ -54,7 +54,7 @@ class DrainWaves:
             for name in wave:
                 for tracked in self._cluster.residents[name]:
                     if not tracked.evictions:
-                        tracked.record_outcome(Outcome.STAYS, "the upgrade stalls before it reaches its node")
+                        tracked.record_outcome(Outcome.STAYS, "the upgrade gets stuck before it reaches the pod's node")
 
     def _start_next_wave(self) -> None:
         """Start to drain the next wave of nodes. If no wave is left, set the loop to drain no nodes."""

@@ -90,32 +90,33 @@ class EvictionAPI:
             tracked.refusal = ""
             cluster.assume(
                 AssumptionKind.NOT_MODELLED,
-                f"A PodDisruptionBudget blocks {tracked.key} now. After the cordon, {lifted.operator} {lifted.how}. "
-                "That is assumed to happen.",
+                f"A PodDisruptionBudget blocks {tracked.key} now. It is assumed that after the cordon, "
+                f"{lifted.operator} {lifted.how}.",
             )
         if budgets.counts_on_unknown_scale(tracked.template, tracked.workload):
             kind = tracked.workload.ref.kind
             cluster.assume(
                 AssumptionKind.UNKNOWN_VALUE,
-                f"A {kind} is taken to have a scale. Without one, its budget allows no eviction.",
+                f"The kind {kind} is assumed to have a scale subresource. Otherwise its PodDisruptionBudget allows no "
+                "eviction.",
             )
         if tracked.refusal:
             self._evictors[tracked] = evictor
             if not was_refused:
-                cluster.clock.note("A disruption budget holds back {}.", tracked.key)
+                cluster.clock.note("A PodDisruptionBudget blocks the eviction of {}.", tracked.key)
             return tracked.refusal
         if was_refused:
             cluster.assume(
                 AssumptionKind.NOT_MODELLED,
-                "A replacement is taken to be Ready as soon as it has a node, so a budget "
-                "holds an eviction back for longer than the timeline shows.",
+                "A replacement pod is assumed to be Ready as soon as it is scheduled. So a PodDisruptionBudget "
+                "really delays evictions for longer than the timeline shows.",
             )
         cluster.clock.note(sentence(f"{evictor} evicts {{}}"), tracked.key)
         self._has_lost_pod.update((budget, tracked.node) for budget in budgets.covering(tracked.template))
         was_ready = tracked.is_ready and not tracked.is_assumed
-        cluster.evict(tracked, f"{evictor} evicts it")
+        cluster.evict(tracked, f"{evictor} evicts the pod")
         if was_ready and self._all_replicas_are_down(tracked.workload):
-            cluster.clock.note("Every replica is down at once: {}.", str(tracked.workload.ref))
+            cluster.clock.note("All replicas of {} are down at the same time.", str(tracked.workload.ref))
             cluster.outages[tracked.workload] = None
         return ""
 
@@ -161,7 +162,9 @@ class EvictionAPI:
                 continue
             reported = tracked.original or tracked
             if tracked.node in self.timed_out:
-                reported.record_outcome(Outcome.BLOCKED, f"{evictor} gives up on it: {tracked.refusal}")
+                reported.record_outcome(
+                    Outcome.BLOCKED, f"{evictor} times out before it can evict the pod: {tracked.refusal}"
+                )
             else:
-                reported.record_outcome(Outcome.BLOCKED, f"{evictor} waits for it without end: {tracked.refusal}")
-                self._cluster.clock.note(sentence(f"{evictor} of {{}} never ends"), tracked.node)
+                reported.record_outcome(Outcome.BLOCKED, f"{evictor} would never finish: {tracked.refusal}")
+                self._cluster.clock.note(sentence(f"{evictor} never finishes on {{}}"), tracked.node)

@@ -29,7 +29,7 @@ class NodeFailure:
         """Stop the targets' kubelets. The controller notices after the node monitor grace period."""
         cluster = self._cluster
         for name in cluster.targets:
-            cluster.clock.note("No more heartbeats from {}.", name)
+            cluster.clock.note("Heartbeats stop from {}.", name)
             cluster.silent.add(name)
             for tracked in cluster.residents[name]:
                 tracked.start_downtime(0)
@@ -41,7 +41,7 @@ class NodeFailure:
         if self._has_recovered:
             return
         for name in cluster.targets:
-            cluster.clock.note("Marked unreachable, with NoSchedule: {}.", name)
+            cluster.clock.note("Kubernetes adds the unreachable:NoSchedule taint to {}.", name)
             cluster.affect_node(lifecycle.unreachable(cluster.nodes[name]))
             for tracked in cluster.residents[name]:
                 cluster.mark_unready(tracked)
@@ -51,15 +51,14 @@ class NodeFailure:
         """Make the targets report Ready=False. The controller reacts at once."""
         cluster = self._cluster
         for name in cluster.targets:
-            cluster.clock.note("Marked not ready, with NoSchedule: {}.", name)
+            cluster.clock.note("Kubernetes adds the not-ready:NoSchedule taint to {}.", name)
             cluster.silent.discard(name)
             cluster.affect_node(lifecycle.with_conditions(cluster.nodes[name], {"Ready": "False"}))
             for tracked in cluster.residents[name]:
                 tracked.start_downtime(0)
-        cluster.assume(
-            AssumptionKind.NOT_MODELLED,
-            "A pod on a node that is not ready is counted as down, though it may still run.",
-        )
+        if cluster.tracked:
+            message = "A pod on a NotReady node is counted as down, although the pod may still be running."
+            cluster.assume(AssumptionKind.NOT_MODELLED, message)
         self._queue_for_no_execute()
 
     def _queue_for_no_execute(self) -> None:
@@ -70,16 +69,18 @@ class NodeFailure:
         # A node that is not in the input is assumed to be in a healthy zone.
         eviction_rates += Zones(()).eviction_rates(target.node for target in targets if target.node.is_assumed)
         for rate in eviction_rates:
-            if len(rate.nodes) > 1:
+            # The order matters only if the nodes get their taints one after another.
+            if len(rate.nodes) > 1 and rate.interval and cluster.tracked:
                 cluster.assume(
                     AssumptionKind.NOT_MODELLED,
-                    "The nodes are taken to be noticed together, and in the order of their names.",
+                    "Kubernetes is assumed to notice all the failures together, and to taint the nodes in the order "
+                    "of their names.",
                 )
-            if rate.interval is None:
+            if rate.interval is None and cluster.tracked:
                 cluster.assume(
                     AssumptionKind.NOT_MODELLED,
-                    "The zone's state is taken to be known before any node is tainted. The "
-                    "controller can be quicker than that, and give NoExecute to a first node.",
+                    "Kubernetes is assumed to notice all the failures before it taints any node. If Kubernetes "
+                    "notices one failure earlier, that node may still get the NoExecute taint.",
                 )
             self._schedule_no_execute(rate)
 
@@ -88,12 +89,14 @@ class NodeFailure:
         cluster, clock = self._cluster, self._cluster.clock
         if rate.interval is not None:
             if rate.cause:
-                clock.note(f"Since {rate.cause}, only one node gets NoExecute every {Duration(rate.interval)}.")
+                clock.note(
+                    f"Because {rate.cause}, only one node gets the NoExecute taint every {Duration(rate.interval)}."
+                )
             for turn, name in enumerate(rate.nodes):
                 clock.after(turn * rate.interval, partial(self._add_no_execute, name))
             return
         for name in rate.nodes:
-            clock.note(f"Since {rate.cause}, NoExecute never lands on {{}}.", name)
+            clock.note(f"Because {rate.cause}, Kubernetes never adds the NoExecute taint to {{}}.", name)
             self.spared[name] = rate.cause
             if rate.lifts_taints:
                 cluster.update_node(lifecycle.without_no_execute(cluster.nodes[name]))
@@ -101,7 +104,7 @@ class NodeFailure:
     def _add_no_execute(self, name: str) -> None:
         """Add the NoExecute taint to a failed node, unless the node has recovered."""
         if not self._has_recovered:
-            self._cluster.clock.note("NoExecute lands on {}.", name)
+            self._cluster.clock.note("Kubernetes adds the NoExecute taint to {}.", name)
             self._cluster.update_node(lifecycle.with_no_execute(self._cluster.nodes[name]))
 
     def recover(self) -> None:
@@ -110,7 +113,7 @@ class NodeFailure:
         self._has_recovered = True
         cluster.silent.clear()
         for name in cluster.targets:
-            cluster.clock.note("The kubelet is back on {}, and starts the pods that are still bound.", name)
+            cluster.clock.note("The kubelet is back on {}, and starts the pods that are still bound there.", name)
             cluster.recover(replace(lifecycle.with_conditions(cluster.nodes[name], {"Ready": "True"}), boot_id="next"))
             for tracked in cluster.residents[name]:
                 tracked.end_downtime(cluster.clock.now)

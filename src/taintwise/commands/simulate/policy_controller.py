@@ -35,8 +35,8 @@ _RETRIES_FOR = 90
 _IDLE_FOR = 8 * 86400
 _NO_LIMIT = IntOrPercent(100, is_percent=True)
 _TIMELINE_PHRASES = {
-    Verb.TAINT: "puts {taint} on {{}}",
-    Verb.UNTAINT: "takes {taint} off {{}}",
+    Verb.TAINT: "adds the taint {taint} to {{}}",
+    Verb.UNTAINT: "removes the taint {taint} from {{}}",
     Verb.CORDON: "cordons {{}}",
     Verb.UNCORDON: "uncordons {{}}",
 }
@@ -77,7 +77,9 @@ class PolicyController:
             lifted_limits = {name: _NO_LIMIT for name in limits.__struct_fields__[:2] if getattr(limits, name).amount}
             policy = replace(policy, limits=replace(limits, **lifted_limits))
             self._cluster.assume(
-                AssumptionKind.UNKNOWN_VALUE, "The size of a pool with no nodes is not known, so no limit is applied."
+                AssumptionKind.UNKNOWN_VALUE,
+                "The policy's limits on the number of nodes were not applied, because the input does not show the "
+                "size of the pool.",
             )
         if policy.evict and ANY_NODE in targets:
             policy = replace(policy, evict=replace(policy.evict, require_fit=False))
@@ -103,7 +105,7 @@ class PolicyController:
         self._evictions.timed_out = {skip.node for skip in loop.skips if skip.reason.code is ReasonCode.DRAIN_FAILED}
         for skip in loop.skips:
             if (pod := cluster.tracked_by_key.get(skip.pod)) and not (pod.evictions or pod.refusal):
-                pod.record_outcome(Outcome.STAYS, f"{_evictor(skip)} leaves it: {skip.reason}")
+                pod.record_outcome(Outcome.STAYS, f"{_evictor(skip)} does not evict the pod: {skip.reason}")
 
     def settle(self) -> bool:
         """Reconcile the nodes that are due, and schedule the next wake-up. Return whether any node was due."""
@@ -140,7 +142,7 @@ class PolicyController:
             evictor = _evictor(eviction.action)
             if eviction.detaches:
                 cluster.clock.note(sentence(f"{evictor} starts the replacement for {{}}"), tracked.key)
-                cluster.detach(tracked, eviction.detaches, f"{evictor} evicts it once its replacement is Ready")
+                cluster.detach(tracked, eviction.detaches, f"{evictor} evicts the pod after its replacement is Ready")
             elif refusal := self._evictions.evict(tracked, evictor):
                 self.loop.not_evicted(eviction, ReasonCode.BLOCKED(refusal))
                 continue
@@ -179,4 +181,4 @@ def _evictor(action: Action) -> str:
     if action.rule == DRAIN_RULE:
         return "the drain"
     kind, _, name = action.rule.partition("/")
-    return f"the drain for {kind} {name}" if name else "the policy's evict"
+    return f"the drain for {kind} {name}" if name else "the policy's evict rule"

@@ -15,8 +15,8 @@ from taintwise.scheduling.preemption import Preemption, Preemptor
 
 _MOST_COMPARED = 16
 _CHOICE = (
-    "A replacement could preempt pods on several nodes. It is taken to choose those of the lowest priority, as the "
-    "scheduler does among the nodes that it tries, so other pods may be the ones pushed out."
+    "A replacement pod could preempt pods on several nodes. The scheduler is assumed to choose the pods with the "
+    "lowest priority, but may preempt other pods."
 )
 
 
@@ -40,15 +40,15 @@ def preempt(cluster: SimulatedCluster, preemptor: str, preemption: Preemption) -
     for pod in preemption.victims:
         victim = cluster.tracked_by_key.get(pod.key)
         names.append(victim.key if victim else pod.key)
-        cluster.clock.note("Preemption pushes out {}.", names[-1])
+        cluster.clock.note("The scheduler preempts {}.", names[-1])
         if pod.terminating:
             cluster.state.put_pod(pod.key, None)
             continue
         victim = victim or _track_victim(cluster, pod)
-        cluster.evict(victim, f"{preemptor} may preempt it")
+        cluster.evict(victim, f"the pod may be preempted by {preemptor}")
         if victim.workload.is_agent and victim in cluster.unplaced:
             cluster.unplaced.remove(victim)
-            victim.record_outcome(Outcome.PENDING, "its node has no room left for the next one")
+            victim.record_outcome(Outcome.PENDING, "its node has no room for a replacement pod")
     cluster.has_new_room = True  # the victims may have left more than is needed
     return join_words(names)
 

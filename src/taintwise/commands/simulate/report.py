@@ -30,6 +30,21 @@ _MOST_HARMED, _MOST_DELAYED = 25, 8
 _MOST_NODES, _MOST_FOR_A_NODE = 10, 4
 _UNCERTAIN_OUTCOMES = (Outcome.LOOPS, Outcome.MAY_RETURN)
 _SEE_JSON = "-o json lists them all."
+# What the summary says after "1 pod", and after a larger count such as "2 pods".
+_OUTCOME_PHRASES = {
+    Outcome.LOOPS: ("is evicted again and again", "are evicted again and again"),
+    Outcome.STUCK: ("is stuck on a failed node", "are stuck on a failed node"),
+    Outcome.LOST: ("is lost and not replaced", "are lost and not replaced"),
+    Outcome.BLOCKED: ("is blocked by a PodDisruptionBudget", "are blocked by a PodDisruptionBudget"),
+    Outcome.STARTS_EARLY: ("starts before its node is ready", "start before their node is ready"),
+    Outcome.PENDING: ("is left Pending", "are left Pending"),
+    Outcome.MAY_RETURN: ("may return to an affected node", "may return to an affected node"),
+    Outcome.STRANDED: ("keeps running but cannot be replaced", "keep running but cannot be replaced"),
+    Outcome.UNKNOWN: ("has an unknown outcome", "have an unknown outcome"),
+    Outcome.NEEDS_NEW_NODE: ("needs a new node", "need a new node"),
+    Outcome.MOVES: ("moves to another node", "move to other nodes"),
+    Outcome.STAYS: ("stays on its node", "stay where they are"),
+}
 
 
 def simulation_text(simulation: Simulation, style: Style) -> str:
@@ -48,7 +63,7 @@ def simulation_text(simulation: Simulation, style: Style) -> str:
         _omitted_lines(len(simulation.all_down) - _MOST_HARMED, "workload"),
         _delay_lines(delayed, style),
         caveat_lines(simulation, style),
-        [style.paint(with_unread_count(summary(simulation), simulation.unread), "bold")],
+        _summary_lines(with_unread_count(summary(simulation), simulation.unread), style),
         style=style,
     )
 
@@ -70,35 +85,50 @@ def title(event: Event, targets: Sequence[str]) -> str:
     return " ".join([f"{event_name}: {join_words(targets)}", *options])
 
 
+def _summary_lines(text: str, style: Style) -> list[str]:
+    """Return the summary in bold, wrapped to the terminal's width."""
+    return [style.paint(line, "bold") for line in style.wrap(text).splitlines()]
+
+
 def summary(simulation: Simulation) -> str:
-    """Return the report's last line, which counts the pods for each outcome."""
-    counts = simulation.counts()
-    if not counts:
-        return "No pod is there to be harmed."
-    harmed = sum(count for outcome, count in counts.items() if outcome.is_harmful)
-    tally = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
-    pods, workloads = plural(len(simulation.pods), "pod"), plural(len(simulation.all_down), "workload")
-    if simulation.all_down and not harmed:
-        return f"Harm to {workloads}, with every replica down at once. Of {pods}: {tally}."
-    only_replicas = [pod for pod in simulation.pods if pod.is_only_replica_down]
-    if not harmed and (only_replicas or Outcome.UNKNOWN in counts):
-        return f"Of {pods}: {tally}.{_describe_only_replicas(only_replicas)}"
-    return f"Harm to {_count_or_none(harmed)} of {pods}: {tally}.{_describe_only_replicas(only_replicas)}"
+    """Return the report's last sentences, which say what happens to how many pods, worst first."""
+    if not simulation.pods:
+        return "No pod is affected."
+    sentences = []
+    for outcome, count in simulation.counts().items():
+        for_one, for_many = _OUTCOME_PHRASES[outcome]
+        if outcome is Outcome.STAYS and simulation.event.kind is EventKind.BOOT:
+            for_one, for_many = "starts normally", "start normally"
+        elif outcome is Outcome.MOVES and simulation.event.kind is EventKind.UNTAINT:
+            for_one, for_many = "gets a node", "get a node"
+        sentences.append(f"{plural(count, 'pod')} {for_one if count == 1 else for_many}.")
+    if simulation.all_down:
+        workloads = join_words(ref.title for ref in simulation.all_down)
+        sentences.append(f"All replicas of {workloads} are down at the same time.")
+    if only_replicas := [pod for pod in simulation.pods if pod.is_only_replica_down or _is_only_replica_restarted(pod)]:
+        sentences.append(_describe_only_replicas(only_replicas))
+    return " ".join(sentences)
+
+
+def _is_only_replica_restarted(pod: PodOutcome) -> bool:
+    """Return whether a workload's only replica stays on its node but is down for some time, as in a reboot."""
+    is_service = pod.workload.kind not in ("DaemonSet", "Job", "CronJob")
+    return pod.outcome is Outcome.STAYS and is_service and pod.replicas == 1 and 0 < pod.down_for < PERMANENTLY
 
 
 def _describe_only_replicas(pods: Sequence[PodOutcome]) -> str:
-    """Return a sentence, with a leading space, about the workloads whose only replica is down. Return "" if none is."""
-    if not pods:
-        return ""
+    """Return a sentence that says for how long these pods are down. Each pod is the only replica of its workload."""
     longest = max(pod.down_for for pod in pods)
     if len(pods) == 1:
-        subject = f"The only replica of {pods[0].workload.title} is down"
-    else:
-        subject = f"The only replica of each of {len(pods):,} workloads is down"
-    if not longest or longest == PERMANENTLY:
-        return f" {subject} until it has started again."
-    bound = "" if len(pods) == 1 else "up to "
-    return f" {subject} for {bound}{Duration(longest)}, plus its start-up time."
+        return f"The only replica of {pods[0].workload.title} is down {_describe_downtime(longest, 'for')}."
+    return f"{len(pods):,} workloads have only one replica, which is down {_describe_downtime(longest, 'for up to')}."
+
+
+def _describe_downtime(seconds: float, lead: str) -> str:
+    """Say how long a pod is down, such as "for 5m50s, plus its start-up time". `lead` goes before the duration."""
+    if not seconds or seconds == PERMANENTLY:
+        return "until its replacement has started"
+    return f"{lead} {Duration(seconds)}, plus its start-up time"
 
 
 def _timeline_lines(entries: Sequence[TimelineEntry], style: Style) -> Iterator[str]:
@@ -121,17 +151,13 @@ def _describe_loss(impact: Impact) -> str:
         share = f"{count:,} of {plural(impact.replicas, 'replica')}"
     if longest == PERMANENTLY:
         if impact.outcome in _UNCERTAIN_OUTCOMES:
-            return f"{share}, perhaps down for good"
-        return f"{share}, down for good"
+            return f"{share}, possibly down permanently"
+        return f"{share}, down permanently"
     if not longest:
         return share
     if count > 1:
         return f"{share}, down for up to {Duration(longest)}"
     return f"{share}, down for {Duration(longest)}"
-
-
-def _count_or_none(count: int) -> str:
-    return f"{count:,}" if count else "none"
 
 
 def _harm_lines(impact: Impact, style: Style) -> Iterator[str]:
@@ -147,14 +173,14 @@ def _harm_lines(impact: Impact, style: Style) -> Iterator[str]:
 
 def _all_down_lines(workload: ObjectRef, style: Style) -> Iterator[str]:
     """Yield the lines for a workload whose replicas are all evicted at the same time."""
-    yield f"{style.paint('all down', 'red')} {style.paint(workload.title, 'bold')}: every replica is evicted at once"
-    yield style.wrap("A PodDisruptionBudget would keep one serving.", "   = ")
+    yield f"{style.paint('all down', 'red')} {style.paint(workload.title, 'bold')}: all replicas are evicted together"
+    yield style.wrap("Add a PodDisruptionBudget to keep at least one replica running.", "   = ")
 
 
 def _delay_lines(impacts: Sequence[Impact], style: Style) -> Iterator[str]:
     """Yield the list of workloads that are not harmed, but lack replicas while their pods move."""
     if impacts:
-        yield style.paint("Short of replicas until they have started again:", "bold")
+        yield style.paint("These workloads have fewer replicas until their new pods have started:", "bold")
     for impact in impacts[:_MOST_DELAYED]:
         yield style.wrap(f"{impact.workload.title}: {_describe_loss(impact)} ({impact.outcome})", "  ")
     yield from (f"  {line}" for line in _omitted_lines(len(impacts) - _MOST_DELAYED, "workload"))
@@ -169,10 +195,15 @@ def ranking_summary(ranking: Ranking) -> str:
     """Return the ranking's last line, which counts the nodes where the event does harm."""
     harmful = sum(bool(node_impact.harmed or node_impact.all_down) for node_impact in ranking.nodes)
     nodes = plural(len(ranking.nodes), "node")
-    with_outage = sum(bool(node_impact.outages) for node_impact in ranking.nodes)
-    if with_outage and not harmful:
-        return f"On {with_outage:,} of {nodes}, a workload has no replica until a pod has started again."
-    return f"Harm on {_count_or_none(harmful)} of {nodes}."
+    with_outage = [node_impact for node_impact in ranking.nodes if node_impact.outages]
+    sentences = []
+    if harmful:
+        sentences.append(f"The event harms pods on {harmful:,} of {nodes}.")
+    if with_outage:
+        longest = max(node_impact.longest_outage for node_impact in with_outage)
+        how_long = "and may never recover" if longest == PERMANENTLY else _describe_downtime(longest, "for up to")
+        sentences.append(f"On {len(with_outage):,} of {nodes}, a workload is completely down {how_long}.")
+    return " ".join(sentences) or f"The event harms no pod on the {nodes} that taintwise tried."
 
 
 def ranking_text(ranking: Ranking, style: Style) -> str:
@@ -183,7 +214,7 @@ def ranking_text(ranking: Ranking, style: Style) -> str:
         *(_node_lines(place, node_impact, style) for place, node_impact in enumerate(affected_nodes[:_MOST_NODES], 1)),
         _omitted_lines(len(affected_nodes) - _MOST_NODES, "node"),
         caveat_lines(ranking, style),
-        [style.paint(with_unread_count(ranking_summary(ranking), ranking.unread), "bold")],
+        _summary_lines(with_unread_count(ranking_summary(ranking), ranking.unread), style),
         style=style,
     )
 
@@ -197,9 +228,7 @@ def _node_lines(place: int, node_impact: NodeImpact, style: Style) -> Iterator[s
         yield f"   {style.paint(impact.outcome, 'red')} {style.paint(impact.workload.title)}: {_describe_loss(impact)}"
     yield from (f"   {line}" for line in _omitted_lines(len(impacts) - _MOST_FOR_A_NODE, "workload"))
     if node_impact.outages:
-        yield style.wrap(
-            f"Left for a time with no replica: {join_words(ref.title for ref in node_impact.outages)}", "   "
-        )
+        yield style.wrap(f"Left with no running replica: {join_words(ref.title for ref in node_impact.outages)}", "   ")
 
 
 def simulation_json(simulation: Simulation) -> str:

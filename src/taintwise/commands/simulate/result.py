@@ -178,6 +178,7 @@ class NodeImpact(Struct, frozen=True, kw_only=True):
         outages: The workloads that have no serving replica for some time.
         displaced: The number of pods that move without harm.
         all_down: The workloads in `outages` with several replicas, all of which a drain evicts at the same time.
+        longest_outage: The longest downtime of a pod of the workloads in `outages`, or infinity.
     """
 
     node: str
@@ -185,6 +186,7 @@ class NodeImpact(Struct, frozen=True, kw_only=True):
     outages: tuple[ObjectRef, ...]
     displaced: int
     all_down: tuple[ObjectRef, ...] = ()
+    longest_outage: float = 0
 
 
 class Ranking(Result, frozen=True, kw_only=True):

@@ -38,8 +38,9 @@ def simulate_event(state: ClusterState, event: Event, selection: NodeSelection, 
     `boot`, which then starts the whole cluster.
     """
     if selection.is_empty and state.has_nodes and event.kind is not EventKind.BOOT:
-        asked = "say which nodes have it" if event.kind is EventKind.CONDITION else f"say what to {event.kind}"
-        raise InputError(f"{asked}: node names, -l, --pool or --zone; or try every node with --each")
+        raise InputError(
+            f"choose the nodes for {event.kind}: give node names, -l, --pool or --zone, or try every node with --each"
+        )
     event = enable_triggered_problems(state, event)
     targets = _validated_targets(state, event, selection)
     names = tuple(target.node.name for target in targets)
@@ -79,8 +80,11 @@ def simulate_on_each(state: ClusterState, event: Event, selection: NodeSelection
     included = [workload for workload in state.cluster.workloads if scope.includes(workload)]
     targets = _validated_targets(state, event, selection)
     if event.kind is not EventKind.BOOT and len(workloads_without_pods) * len(targets) > _MOST_ASSUMED_PODS:
-        left_out = f"{plural(len(workloads_without_pods), 'workload')} with no pods, too many to try on every node"
-        message = f"The ranking leaves out {left_out}. Simulating one node takes them in."
+        left_out = plural(len(workloads_without_pods), "workload")
+        message = (
+            f"The ranking leaves out {left_out} with no pods in the input, because there are too many to try on every "
+            "node. Simulate one node to include all workloads."
+        )
         assumptions[Assumption(AssumptionKind.NOT_MODELLED, message)] = None
         workloads_without_pods = []
     for target in targets:
@@ -127,7 +131,9 @@ def _validated_targets(state: ClusterState, event: Event, selection: NodeSelecti
             existing: set[str] = set()
             for target in targets:
                 existing.update(map(str, target.node.taints))
-            raise InputError(f"no target has the taint {pattern}{did_you_mean(str(pattern), sorted(existing))}")
+            raise InputError(
+                f"none of the chosen nodes has the taint {pattern}{did_you_mean(str(pattern), sorted(existing))}"
+            )
     return targets
 
 
@@ -162,14 +168,14 @@ def _note_stand_ins(cluster: SimulatedCluster) -> None:
         if target is ANY_NODE:
             cluster.assume(
                 AssumptionKind.UNKNOWN_VALUE,
-                "The input has no nodes. The event happens to one that suits every workload, among "
-                "others that are healthy and have room.",
+                "The input has no nodes. Every workload is assumed to fit on the simulated node, and other nodes are "
+                "assumed to be healthy and to have room.",
             )
         elif target.pool:
             cluster.assume(
                 AssumptionKind.UNKNOWN_VALUE,
-                f"Pool {target.pool.name} has no nodes in the input. The event happens to one of "
-                "its nodes, in a zone that is otherwise healthy.",
+                f"Pool {target.pool.name} has no nodes in the input. The simulation uses one assumed node of this "
+                "pool, in a healthy zone.",
             )
 
 
@@ -186,4 +192,11 @@ def _node_impact(target: Target, replicas: list[TrackedPod]) -> NodeImpact:
         for workload, count in down_counts.items()
         if count >= workload.replicas and not workload.managed_by
     ]
-    return NodeImpact(node=target.node.name, harmed=harmed, outages=tuple(outages), displaced=displaced)
+    downtimes = [tracked.downtime for tracked in replicas if tracked.workload.ref in outages]
+    return NodeImpact(
+        node=target.node.name,
+        harmed=harmed,
+        outages=tuple(outages),
+        displaced=displaced,
+        longest_outage=max(downtimes, default=0),
+    )

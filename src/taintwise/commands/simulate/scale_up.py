@@ -85,7 +85,7 @@ class ScaleUp:
         """Add the candidate to the simulation if it is not there yet, and record an assumption for each unknown."""
         node = candidate.node.node
         for cause in candidate.fit.unknowns:
-            message = f"{sentence(cause)} The pool is taken to suit the pods that need it."
+            message = f"{sentence(cause)} The pods are assumed to fit this pool."
             self._cluster.assume(AssumptionKind.UNKNOWN_VALUE, message)
         if node.name not in self._state.nodes:
             self._unknown_cause_by_pool[node.pool] = candidate.unknown_cause
@@ -129,7 +129,7 @@ class ScaleUp:
         if scale_up.answer is not Answer.NO and scale_up.node:
             return _Candidate(scale_up.node, True, scale_up.fit, scale_up.growth.cause)
         if scale_up.answer is Answer.UNKNOWN:
-            message = f"{sentence(scale_up.cause)} Pool {pool.name} is taken not to grow."
+            message = f"{sentence(scale_up.cause)} Pool {pool.name} is assumed not to add nodes."
             self._cluster.assume(AssumptionKind.UNKNOWN_VALUE, message)
         return None
 
@@ -160,17 +160,18 @@ class ScaleUp:
         self._added_by_pool[pool] += 1
         cluster.assumed |= cluster.scheduler.index.named(extra_node.node.name)
         if is_new:
-            cluster.clock.note("The autoscaler is asked for {}.", extra_node.node.name)
+            cluster.clock.note("The autoscaler adds {}.", extra_node.node.name)
             cluster.assume(
                 AssumptionKind.UNKNOWN_VALUE,
-                "A pool that can grow is taken to get its node. The time that takes is not counted.",
+                "The autoscaler is assumed to get each new node at once. The real downtime is longer, because a node "
+                "needs time to start.",
             )
         else:
             cluster.assume(
-                AssumptionKind.UNKNOWN_VALUE, f"Pool {pool} is taken to have nodes that are not in the input."
+                AssumptionKind.UNKNOWN_VALUE, f"Pool {pool} is assumed to have nodes that are not in the input."
             )
         if not extra_node.model:
             cluster.assume(
                 AssumptionKind.UNKNOWN_VALUE,
-                f"The room on a node of pool {pool} is not known, and is taken to be enough.",
+                f"The node size of pool {pool} is not known. The nodes are assumed to be large enough.",
             )

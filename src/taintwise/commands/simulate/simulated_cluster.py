@@ -156,7 +156,7 @@ class SimulatedCluster:
                 self.state.put_pod(tracked.current_key, None)
                 del self.residents[name][tracked]
             else:
-                self.evict(tracked, "its node is deleted")
+                self.evict(tracked, "the pod's node is deleted")
         others = ~self.scheduler.index.named(name)
         self.affected = self.affected & others
         self.held = self.held & others
@@ -174,7 +174,7 @@ class SimulatedCluster:
             old_deadline = tracked.deadline
             tracked.deadline = next_deadline(old_deadline, tracked.template.shape.tolerations, taints, now)
             if tracked.deadline is None and old_deadline is not None:
-                tracked.record_outcome(Outcome.STAYS, "its eviction timer is cancelled")
+                tracked.record_outcome(Outcome.STAYS, "the NoExecute taint is removed before the pod is evicted")
             elif tracked.deadline is not None and tracked.deadline != old_deadline:
                 tracked.timer_started = now
                 self.clock.after(tracked.deadline - now, partial(self._on_timer_expired, tracked, tracked.deadline))
@@ -191,15 +191,15 @@ class SimulatedCluster:
         taint = next(
             (node_taint for node_taint in taints if eviction_delay(tolerations, [node_taint]) == seconds), None
         )
-        self.clock.note("NoExecute evicts {}.", tracked.key)
-        when = f"after {Duration(seconds)}" if seconds else "at once"
-        evictor = f"taint {taint}" if taint else "timer that an earlier taint set"
-        self.evict(tracked, f"the {evictor} evicts it {when}")
+        self.clock.note("A NoExecute taint evicts {}.", tracked.key)
+        when = f"after {Duration(seconds)}" if seconds else "immediately"
+        evictor = f"the taint {taint}" if taint else "the timer of an earlier taint"
+        self.evict(tracked, f"{evictor} evicts the pod {when}")
 
     def evict(self, tracked: TrackedPod, cause: str) -> None:
         """Take a pod off its node, without checking PDBs, and queue its replacement if its owner makes one.
 
-        `cause` starts the reason in the result, for example "the drain evicts it".
+        `cause` starts the reason in the result, for example "the drain evicts the pod".
         """
         after = self._ask_owner(tracked)
         del self.residents[tracked.node][tracked]
@@ -217,7 +217,7 @@ class SimulatedCluster:
         self.mark_unready(tracked)
         if tracked.is_detached:
             tracked.down_at = tracked.down_since = None
-            tracked.record_outcome(Outcome.MOVES, "its replacement has been started already")
+            tracked.record_outcome(Outcome.MOVES, "its replacement has already been started")
         elif after.is_lost:
             tracked.record_outcome(Outcome.LOST, after.reason)
         elif after.sequel is Sequel.BELONGS_TO_NODE and tracked.workload.replacement is not Replacement.SAME_NODE:

@@ -46,8 +46,8 @@ class Simulator:
         if any(tracked.deadline for tracked in cluster.tracked):
             cluster.assume(
                 AssumptionKind.NOT_MODELLED,
-                "Only the controller manager knows when a running eviction timer began. It is "
-                "taken to begin with the event, so the pod may go sooner.",
+                "A NoExecute taint has already started a pod's eviction timer, and the input does not show when. The "
+                "timer is assumed to start now, so the pod may be evicted sooner.",
             )
         with self._policy.running() if self._policy else nullcontext():
             start_event = self._start_functions()[self._event.kind]
@@ -94,7 +94,7 @@ class Simulator:
         for name in self._cluster.targets:
             cordon(self._cluster, name)
         for tracked in self._cluster.tracked:
-            tracked.record_outcome(Outcome.STAYS, "a cordon evicts nothing")
+            tracked.record_outcome(Outcome.STAYS, "a cordon does not evict pods")
 
     def _drain(self) -> None:
         """Start a drain: by taintwise's controller, as a rolling upgrade, or of all the targets at once."""
@@ -141,7 +141,10 @@ class Simulator:
                 if tracked.belongs_to_node:
                     self._record_outcome_on_failed_node(tracked)
                     continue
-                why = f"its {tracked.workload.ref.kind} waits for it to end, which takes the kubelet of {name}"
+                why = (
+                    f"its {tracked.workload.ref.kind} creates no replacement until the pod has terminated, and that "
+                    f"needs a working kubelet on {name}"
+                )
                 tracked.record_outcome(Outcome.STUCK, f"{why}. {advice}")
         for name, replicas in cluster.awaiting_node.items():
             if name in cluster.nodes and name not in cluster.deleted and not cluster.is_failed(name):
@@ -154,7 +157,7 @@ class Simulator:
             if not tracked.evictions and cluster.is_failed(tracked.node):
                 self._record_outcome_on_failed_node(tracked)
             elif not tracked.reason:
-                tracked.record_outcome(Outcome.STAYS, "nothing evicts it")
+                tracked.record_outcome(Outcome.STAYS, "nothing evicts the pod")
 
     def _record_pods_kept_off_their_node(self, node: Node, replicas: list[TrackedPod]) -> None:
         """Record `lost` for each pod that belongs to the node, if a NoExecute taint keeps the pod from running."""
@@ -162,15 +165,19 @@ class Simulator:
         for tracked in replicas:
             if blocking := untolerated(tracked.template.shape.tolerations, no_execute):
                 tracked.start_downtime(self._cluster.clock.now)
-                tracked.record_outcome(Outcome.LOST, f"it cannot run again while its node has {blocking[0]}")
+                tracked.record_outcome(
+                    Outcome.LOST, f"the pod cannot run again while its node has the taint {blocking[0]}"
+                )
 
     def _record_outcome_on_failed_node(self, tracked: TrackedPod) -> None:
         """Record that a pod never leaves its failed node, which is harmless only for an agent."""
         if tracked.belongs_to_node or self._cluster.state.role(tracked.workload) is Role.AGENT:
-            tracked.record_outcome(Outcome.STAYS, "it is an agent, and remains with its node")
+            tracked.record_outcome(Outcome.STAYS, "the pod belongs to its node, and does not need to move")
             tracked.down_at = tracked.down_since = None
         elif tracked.outcome is not Outcome.BLOCKED:
             cause = self._failure.spared.get(tracked.node)
-            why = f"NoExecute never comes, since {cause}" if cause else "no taint on its failed node ever evicts it"
+            why = "no taint ever evicts the pod from its failed node"
+            if cause:
+                why = f"the failed node never gets the NoExecute taint, because {cause}"
             tracked.start_downtime(0)
-            tracked.record_outcome(Outcome.STUCK, f"{why}, so it is never replaced")
+            tracked.record_outcome(Outcome.STUCK, f"{why}. So the pod is never replaced")

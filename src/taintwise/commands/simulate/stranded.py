@@ -40,7 +40,10 @@ def record_stranded_pods(cluster: SimulatedCluster, tainted_pool: str) -> None:
             has_place[template] = _has_node(cluster, template) or _has_pool(cluster, template, tainted_pool)
         if has_place[template]:
             continue
-        reason = f"it keeps running, but with {join_words(added)} no node would take its next pod"
+        reason = (
+            f"the pod keeps running. But with {join_words(added)}, the workload's next pod could not be scheduled on "
+            "any node"
+        )
         # A pod should not tolerate a cordon, so a toleration is the remedy only for the user's own taints.
         tracked.missing_tolerations = tuple(Toleration.of(taint) for taint in added if not is_lifecycle_taint(taint))
         tracked.record_outcome(Outcome.STRANDED, reason)

@@ -10,7 +10,7 @@ from taintwise.commands.simulate.workload_controllers import WorkloadControllers
 from taintwise.model.findings import AssumptionKind
 from taintwise.model.nodes import Node
 from taintwise.model.taints import NO_EXECUTE, Taint
-from taintwise.model.text import join_words
+from taintwise.model.text import join_words, named
 from taintwise.model.workloads import Replacement
 from taintwise.scheduling import lifecycle
 from taintwise.scheduling.tolerations import untolerated
@@ -25,7 +25,7 @@ def add_taints(cluster: SimulatedCluster, taints: tuple[Taint, ...]) -> None:
     for name, node in list(cluster.nodes.items()):
         for tracked in cluster.residents[name]:
             tracked.record_outcome(Outcome.STAYS, _reason_for_staying(tracked, taints))
-        cluster.clock.note(f"Tainted {join_words(taints)}: {{}}.", name)
+        cluster.clock.note(f"You add the {named('taint', taints)} to {{}}.", name)
         cluster.affect_node(lifecycle.with_taints(node, taints))
         if unwarranted := [taint for taint in control_plane_taints if not lifecycle.matches_node_state(taint, node)]:
             cluster.clock.after(
@@ -36,16 +36,20 @@ def add_taints(cluster: SimulatedCluster, taints: tuple[Taint, ...]) -> None:
 def _reason_for_staying(tracked: TrackedPod, taints: tuple[Taint, ...]) -> str:
     """Return the reason to report if the new taints do not evict the pod."""
     if tracked.workload.replacement is Replacement.STATIC:
-        return "no taint stops a static pod"
+        return "taints do not affect a static pod"
     if untolerated(tracked.template.shape.tolerations, taints):
-        return "only NoExecute evicts, but once deleted it would not come back here"
+        return (
+            "only NoExecute taints evict pods. If the pod is deleted, its replacement cannot be scheduled on this node"
+        )
     evicts = any(taint.effect == NO_EXECUTE for taint in taints)
-    return "it tolerates the taint for good" if evicts else "only NoExecute evicts"
+    return "the pod tolerates the taint with no time limit" if evicts else "only NoExecute taints evict pods"
 
 
 def _remove_unwarranted_taints(cluster: SimulatedCluster, name: str, unwarranted: list[Taint]) -> None:
     """Remove the control plane's own taints that do not match the node's state."""
-    cluster.clock.note(f"The control plane owns {join_words(unwarranted)}, and takes it off {{}}.", name)
+    cluster.clock.note(
+        f"Kubernetes removes {join_words(unwarranted)} from {{}}, because the node's state does not match.", name
+    )
     cluster.recover(lifecycle.without_taints(cluster.nodes[name], unwarranted))
 
 
@@ -63,9 +67,9 @@ def remove_taints(cluster: SimulatedCluster, patterns: tuple[Taint, ...]) -> Non
     for name, node in list(cluster.nodes.items()):
         present = matching_taints(node, patterns)
         if kept := [taint for taint in present if lifecycle.matches_node_state(taint, node)]:
-            cluster.clock.note(f"The control plane puts {join_words(kept)} straight back on {{}}.", name)
+            cluster.clock.note(f"Kubernetes immediately adds {join_words(kept)} to {{}} again.", name)
         if removed := [taint for taint in present if taint not in kept]:
-            cluster.clock.note(f"Removed {join_words(removed)} from {{}}.", name)
+            cluster.clock.note(f"You remove the {named('taint', removed)} from {{}}.", name)
             cluster.recover(lifecycle.without_taints(node, removed))
             _note_unblocked_workloads(cluster, node, cluster.nodes[name])
 
@@ -85,7 +89,7 @@ def _note_unblocked_workloads(cluster: SimulatedCluster, old: Node, new: Node) -
         else:
             selects_target = any(nodes & state.initial.index.named(old.name) for _, nodes in groups)
         if selects_target:
-            cluster.clock.note("No taint there keeps out {} any more.", str(workload.ref))
+            cluster.clock.note("Taints no longer block {}.", str(workload.ref))
 
 
 def schedule_pending_pods(cluster: SimulatedCluster, controllers: WorkloadControllers) -> None:
@@ -106,8 +110,8 @@ def schedule_pending_pods(cluster: SimulatedCluster, controllers: WorkloadContro
                 how = f"{preemption.node} by preempting {preempt(cluster, pod.key, preemption)}"
             else:
                 continue
-            tracked.record_outcome(Outcome.MOVES, f"it was Pending, and now fits on {how}")
-            cluster.clock.note("Pending no more: {}.", pod.key)
+            tracked.record_outcome(Outcome.MOVES, f"the pod was Pending, and now fits on {how}")
+            cluster.clock.note("The scheduler finds a node for {}.", pod.key)
             cluster.track(tracked)
             cluster.store_pod(tracked)
 
@@ -115,15 +119,21 @@ def schedule_pending_pods(cluster: SimulatedCluster, controllers: WorkloadContro
 def apply_pressure(cluster: SimulatedCluster, condition: str) -> None:
     """Set a pressure condition, such as MemoryPressure, and its NoSchedule taint on every target."""
     for name, node in list(cluster.nodes.items()):
-        cluster.clock.note(f"{condition} brings its NoSchedule taint to {{}}.", name)
+        cluster.clock.note(f"Kubernetes adds the NoSchedule taint for {condition} to {{}}.", name)
         pressured_node = lifecycle.with_conditions(node, {condition: "True"})
         cluster.affect_node(pressured_node)
         for tracked in cluster.residents[name]:
             may_return = not (
                 tracked.workload.is_agent or untolerated(tracked.template.shape.tolerations, pressured_node.taints)
             )
-            warning = "; if the kubelet evicts it, its replacement may be put back" if may_return else ""
-            tracked.record_outcome(Outcome.STAYS, f"the pressure taint evicts nothing{warning}")
-    cluster.assume(
-        AssumptionKind.NOT_MODELLED, "The kubelet's own evictions under pressure go by usage, and are not modelled."
-    )
+            warning = (
+                ". If the kubelet evicts the pod, its replacement may be scheduled on the same node"
+                if may_return
+                else ""
+            )
+            tracked.record_outcome(Outcome.STAYS, f"the pressure taint does not evict pods{warning}")
+    if cluster.tracked:
+        message = (
+            "The kubelet may evict pods under pressure, based on their real usage. These evictions are not simulated."
+        )
+        cluster.assume(AssumptionKind.NOT_MODELLED, message)

@@ -58,7 +58,9 @@ def chosen_targets(state: ClusterState, selection: NodeSelection) -> list[Target
     """
     if not state.has_nodes:
         if not selection.is_empty:
-            raise InputError("the input has no nodes or pools: add them, or name no target to ask about any node")
+            raise InputError(
+                "the input has no nodes or pools: add them to the input, or choose no node to simulate a generic node"
+            )
         return [ANY_NODE]
     _refuse_unknown(state, selection)
     nodes = state.initial.index.matching(selection.selector or EVERYTHING)

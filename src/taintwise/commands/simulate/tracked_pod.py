@@ -8,6 +8,7 @@ from msgspec import Struct
 from taintwise.commands.simulate.result import PERMANENTLY, Outcome, PodOutcome
 from taintwise.model.shapes import PodTemplate
 from taintwise.model.taints import Tolerations
+from taintwise.model.text import sentence
 from taintwise.model.workloads import Pod, Workload
 from taintwise.state.after_eviction import why_it_belongs_to_node
 
@@ -48,13 +49,18 @@ class TrackedPod(Struct, eq=False, gc=False):
         """Return whether the pod can only run on its own node, as a DaemonSet's pod can."""
         return self.workload.is_agent or bool(why_it_belongs_to_node(self.pod))
 
+    @property
+    def downtime(self) -> float:
+        """Return the replica's total downtime, which is infinite if the replica is still down."""
+        return self.down_for if self.down_since is None else PERMANENTLY
+
     def record_outcome(self, outcome: Outcome, reason: str) -> None:
         """Record an outcome and its reason, unless the pod already has a worse outcome."""
         if outcome is Outcome.MOVES and self.belongs_to_node:
             outcome = Outcome.STAYS  # such a pod may start, or start again, but only on its own node
         if outcome.rank <= self.outcome.rank:
             self.outcome = outcome
-            self.reason = f"{self.cause}, and {reason}" if self.cause else reason
+            self.reason = f"{sentence(self.cause)} {sentence(reason)}" if self.cause else reason
 
     def start_downtime(self, now: float) -> None:
         """Start a period of downtime, unless the replica is already down."""
@@ -71,16 +77,16 @@ class TrackedPod(Struct, eq=False, gc=False):
 
     def result(self) -> PodOutcome:
         """Return the final outcome. A replica that is still down is reported as down permanently."""
-        again = f" It is evicted {self.evictions} times in all." if self.evictions > 1 else ""
+        again = f" This replica is evicted {self.evictions} times in total." if self.evictions > 1 else ""
         return PodOutcome(
             pod=self.key,
             workload=self.workload.ref,
             node=self.pod.node,
             outcome=self.outcome,
-            reason=f"{self.reason[:1].upper()}{self.reason[1:]}.{again}",
+            reason=sentence(self.reason) + again,
             evicted_after=self.evicted_after,
             down_at=self.down_at,
-            down_for=self.down_for if self.down_since is None else PERMANENTLY,
+            down_for=self.downtime,
             replicas=self.workload.replicas,
             is_assumed=self.is_assumed,
             missing_tolerations=self.missing_tolerations,

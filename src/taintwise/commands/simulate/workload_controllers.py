@@ -4,6 +4,7 @@ The real scheduler's choice among feasible nodes cannot be predicted. So if a re
 node, that risk is the reported outcome, while the simulation continues with the pod on a healthy node if one has room.
 """
 
+from collections import Counter
 from functools import partial
 from itertools import chain
 
@@ -34,8 +35,8 @@ from taintwise.state.quotas import refusal_of_replacement
 _MOST_NAMED = 3
 _MOST_COMPARED = 16  # among more nodes than this, taking them in turn spreads the load well enough
 _CHOICE = (
-    "The scheduler's choice among feasible nodes is not predicted. Each replacement is taken to use the room of one "
-    "of the emptier ones, so where room is short, other pods may be the ones left without."
+    "Each replacement pod is assumed to be scheduled on one of the emptiest nodes. If the scheduler chooses other "
+    "nodes, different pods may stay Pending."
 )
 
 
@@ -48,6 +49,8 @@ class WorkloadControllers:
         self._cluster = cluster
         self._index = cluster.scheduler.index
         self._next_position = 0
+        self._had_choice = False  # whether any replacement fitted on several nodes
+        self._scheduled: list[tuple[PodTemplate, str]] = []  # each scheduled replacement, with its node
 
     def settle(self) -> bool:
         """Schedule the new replacements, and the waiting ones that may fit now. Return whether any got a node."""
@@ -74,7 +77,7 @@ class WorkloadControllers:
             self.waiting.setdefault(tracked.workload, []).append(tracked)
             if tracked.waiting_since is None and not self._unready_predecessor(tracked):
                 tracked.waiting_since = cluster.clock.now
-                cluster.clock.note("No node takes the replacement for {}.", tracked.key)
+                cluster.clock.note("The scheduler finds no node for the replacement of {}.", tracked.key)
         return progress
 
     def _place_all(self, replicas: list[TrackedPod]) -> list[TrackedPod]:
@@ -139,9 +142,9 @@ class WorkloadControllers:
         if tracked.workload.is_agent and untolerated(shape.tolerations, node.taints):
             return False
         if name != tracked.node:
-            tracked.record_outcome(Outcome.MOVES, f"its replacement goes to {name}, which its nodeName names")
+            tracked.record_outcome(Outcome.MOVES, f"its replacement runs on {name}, because its nodeName is {name}")
         elif tracked.workload.is_agent and not self._would_loop(template, node):
-            tracked.record_outcome(Outcome.STAYS, "its DaemonSet recreates it there")
+            tracked.record_outcome(Outcome.STAYS, "its DaemonSet recreates the pod on the same node")
         else:
             self._record_return(tracked, template, node, "is")
         self._bind(tracked, template, name)
@@ -171,7 +174,7 @@ class WorkloadControllers:
                 tracked.record_outcome(Outcome.UNKNOWN, f"its replacement may or may not fit on {choice}: {causes}")
         elif self._target_is_any_node:
             name = ""
-            tracked.record_outcome(Outcome.MOVES, "its replacement goes to another node")
+            tracked.record_outcome(Outcome.MOVES, "its replacement is scheduled on another node")
         elif affected_node:
             name = affected_node.name
         elif preemption := find_preemption(cluster, result, ~(cluster.assumed | cluster.affected | cluster.held)):
@@ -186,13 +189,16 @@ class WorkloadControllers:
                 )
                 tracked.record_outcome(Outcome.UNKNOWN, reason)
             elif extra_node.is_new:
-                tracked.record_outcome(Outcome.NEEDS_NEW_NODE, f"its replacement fits once pool {pool} has grown")
+                tracked.record_outcome(
+                    Outcome.NEEDS_NEW_NODE, f"its replacement fits after the autoscaler adds a node to pool {pool}"
+                )
             else:
-                tracked.record_outcome(Outcome.MOVES, f"its replacement may go to a node of pool {pool}")
+                tracked.record_outcome(Outcome.MOVES, f"its replacement can be scheduled on a node of pool {pool}")
         else:
             return False
         for cause in result.unknowns(self._index.named(name)):
-            cluster.assume(AssumptionKind.NOT_MODELLED, f"A replacement is taken to fit, although {cause}.")
+            cluster.assume(AssumptionKind.NOT_MODELLED, f"A replacement pod is assumed to fit, although {cause}.")
+        self._scheduled.append((template, name))
         self._bind(tracked, template, name)
         return True
 
@@ -218,9 +224,11 @@ class WorkloadControllers:
 
     def _record_return(self, tracked: TrackedPod, template: PodTemplate, node: Node, verb: str) -> None:
         """Record that the replacement goes to an affected node. `verb` is "is" or "may be", for the message."""
-        where = f"back on {node.name}" if node.name == tracked.node else f"on {node.name}, a target too"
+        where = f"back on {node.name}" if node.name == tracked.node else f"on {node.name} (also affected)"
         if self._would_loop(template, node):
-            tracked.record_outcome(Outcome.LOOPS, f"its replacement {verb} put {where} and evicted again, without end")
+            tracked.record_outcome(
+                Outcome.LOOPS, f"its replacement {verb} put {where} and evicted again, in an endless loop"
+            )
             return
         if template.shape.node_name:
             why = "its nodeName skips the scheduler"
@@ -229,13 +237,13 @@ class WorkloadControllers:
             hard_taints = [taint for taint in node.taints if taint.is_hard]
             temporary = [taint for taint in hard_taints if not self._cluster.state.classes.dedicated([taint])]
             why = f"it tolerates {join_words(temporary or hard_taints)}"
-        tracked.record_outcome(Outcome.MAY_RETURN, f"its replacement {verb} put {where}, since {why}")
+        tracked.record_outcome(Outcome.MAY_RETURN, f"its replacement {verb} put {where}, because {why}")
 
     def _describe_choice(self, nodes: NodeSet) -> str:
-        """Name or count the feasible nodes. If there are several, record that the choice is an assumption."""
+        """Name or count the feasible nodes. Remember whether the scheduler had a choice."""
         count = nodes.bit_count()
         if count > 1:
-            self._cluster.assume(AssumptionKind.NOT_MODELLED, _CHOICE)
+            self._had_choice = True
         return join_words(self._index.names(nodes), "or") if count <= _MOST_NAMED else plural(count, "other node")
 
     def choose(self, nodes: NodeSet) -> str:
@@ -250,7 +258,7 @@ class WorkloadControllers:
             node = self._index.nodes[self._next_position - 1]
         if node.allocatable is None:
             self._cluster.assume(
-                AssumptionKind.UNKNOWN_VALUE, "A node that states no allocatable is taken to have room for any pod."
+                AssumptionKind.UNKNOWN_VALUE, "A node without status.allocatable is assumed to have room for any pod."
             )
         return node.name
 
@@ -273,8 +281,8 @@ class WorkloadControllers:
         cluster, clock = self._cluster, self._cluster.clock
         waited = 0 if tracked.waiting_since is None else clock.now - tracked.waiting_since
         if waited and not tracked.workload.is_agent:
-            tracked.record_outcome(Outcome.PENDING, f"its replacement has nowhere to go for {Duration(waited)}")
-        clock.note("The replacement gets a node for {}.", tracked.key)
+            tracked.record_outcome(Outcome.PENDING, f"its replacement stays Pending for {Duration(waited)}")
+        clock.note("The scheduler finds a node for the replacement of {}.", tracked.key)
         delay = self._replacement_delay(tracked) if not waited else 0
         tracked.template = template
         tracked.node = name
@@ -298,16 +306,44 @@ class WorkloadControllers:
         is_prompt = tracked.workload.replacement is Replacement.AT_ONCE or tracked.node in self._cluster.silent
         return 0 if is_prompt else tracked.template.shape.termination_grace
 
+    def _may_compete_for_nodes(self) -> bool:
+        """Return whether the node that one replacement gets could decide whether another replacement fits."""
+        if self.waiting:
+            return True
+        if len(self._scheduled) == 1:
+            return False
+        total_requests: Counter[str] = Counter({POD_SLOTS: len(self._scheduled)})
+        for template, _ in self._scheduled:
+            shape = template.shape
+            has_pod_rules = shape.host_ports or shape.affinity or shape.anti_affinity or shape.spread
+            if has_pod_rules or template.claims or shape.resource_claims:
+                return True
+            total_requests.update(shape.requests)
+        # A node that still has room for all the replacements together accepts its pod, wherever the other pods go.
+        for name in {name for _, name in self._scheduled}:
+            node = self._index.named(name) & ~self._cluster.assumed
+            if not node:
+                return True
+            (position,) = positions(node)
+            for resource, amount in total_requests.items():
+                free = self._cluster.scheduler.node_usage.free(position, resource)
+                if free is not None and free < amount:
+                    return True
+        return False
+
     def record_final_outcomes(self) -> None:
         """Record the outcome of each replacement that still has no node when the simulation ends."""
         cluster, messages = self._cluster, {}
+        if self._had_choice and self._may_compete_for_nodes():
+            cluster.assume(AssumptionKind.NOT_MODELLED, _CHOICE)
         for tracked in chain.from_iterable(self.waiting.values()):
             template = self.successor(tracked)
             if tracked.workload.is_agent:
                 taints = untolerated(template.shape.tolerations, cluster.nodes[tracked.node].taints)
                 blocking = sorted(taints, key=lambda taint: taint.effect != NO_EXECUTE)[:1]
                 tracked.record_outcome(
-                    Outcome.LOST, f"its DaemonSet makes no other while the node has {join_words(blocking)}"
+                    Outcome.LOST,
+                    f"its DaemonSet creates no new pod while the node has the taint {join_words(blocking)}",
                 )
                 continue
             if predecessor := self._unready_predecessor(tracked):
@@ -315,13 +351,13 @@ class WorkloadControllers:
                 continue
             if template not in messages:
                 messages[template] = self._unschedulable_reason(cluster.scheduler.assess(template))
-            tracked.record_outcome(Outcome.PENDING, f"its replacement has nowhere to go: {messages[template]}")
+            tracked.record_outcome(Outcome.PENDING, f"its replacement cannot be scheduled: {messages[template]}")
 
     def _unschedulable_reason(self, filter_result: FilterResult) -> str:
         """Say why no node accepts a pod, and record an assumption if an undeclared pool might grow."""
         state = self._cluster.state
         if not state.initial.nodes:
-            return "no pool that takes it has another node, or can grow"
+            return "no suitable pool has another node or can add a node"
         selected_nodes = filter_result.feasible_ignoring(
             *(node_filter for node_filter in Filter if node_filter is not Filter.NODE_AFFINITY)
         )
@@ -329,8 +365,8 @@ class WorkloadControllers:
         if any(nodes & selected_nodes and pool not in declared for pool, nodes in state.initial.nodes_by_pool.items()):
             self._cluster.assume(
                 AssumptionKind.UNKNOWN_VALUE,
-                "Nodes do not say whether their pool can grow. One that the input does not "
-                "declare is taken not to, so an autoscaler may yet help a pending pod.",
+                "A pool whose definition is not in the input is assumed not to add nodes. If the pool has an "
+                "autoscaler, a Pending pod may still get a node.",
             )
         return filter_result.scheduler_message().rstrip(".")
 
