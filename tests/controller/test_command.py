@@ -43,7 +43,7 @@ def test_the_text_report_has_a_line_for_each_action(write):
         "untaint  a example.com/net:NoSchedule [gate/net, dry run]: all that the gate waits for is ready\n"
         "taint    a example.com/broken:NoSchedule [problem/kernel, dry run]: condition KernelDeadlock is True\n"
         "cordon   a [problem/kernel, dry run]: condition KernelDeadlock is True\n"
-        "1 taint, 1 untaint, 1 cordon. Dry run: nothing was changed.\n"
+        "3 actions: taint (1), untaint (1), cordon (1). Dry run: nothing was changed.\n"
     )
 
 

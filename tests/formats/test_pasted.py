@@ -177,7 +177,7 @@ def test_a_cut_description_takes_its_name_from_the_command_and_the_effect_from_i
     explanation = explained(text + "0/2 nodes are available: 2 node(s) had untolerated taint {a: b}.")
     assert str(explanation.object) == "Pod/shop/web-0"
     assert explanation.groups[0].near_misses == (
-        "tolerates a with the effect NoSchedule, but the taint's is NoExecute",
+        "tolerates a with the effect NoSchedule, but the taint's effect is NoExecute",
     )
 
 
@@ -255,4 +255,4 @@ def test_a_described_nodes_lease_dates_its_startup_taint():
     node += "Taints: karpenter.sh/unregistered:NoExecute\n"
     write({"dated": node + "Lease:\n  RenewTime: Wed, 24 Jan 2024 21:00:00 +0100\n", "undated": node})
     assert found(checked("dated")) == [("stuck-taint", "Node/a")]
-    assert "look at what removes it: Karpenter" in assumed(checked("undated"), "not-shown")
+    assert "check what should remove it: Karpenter" in assumed(checked("undated"), "not-shown")

@@ -241,7 +241,7 @@ class Inventory(Struct, frozen=True, kw_only=True):
             # The user is unlikely to mean a cluster that has nothing of their own, unless they name it.
             chosen = [cluster for cluster in chosen if not _has_only_platform_addons(cluster)]
         if len(chosen) != 1:
-            names = ", ".join(cluster.name or "one with no name" for cluster in self.clusters)
+            names = ", ".join(cluster.name or "an unnamed cluster" for cluster in self.clusters)
             raise InputError(f"choose one of the input's clusters with --cluster-name: {names}")
         return chosen[0]
 

@@ -70,7 +70,7 @@ def empty_input(file: str) -> UnreadError:
         kind=UnreadKind.FILE,
         location=Location(file),
         cause="this input is empty",
-        hint="Check that the command which produces it succeeded, or leave the input out.",
+        hint="Check that the command that produces this input succeeded, or remove the input.",
         may_define_nodes=True,
         is_broken=True,
     )
@@ -79,4 +79,4 @@ def empty_input(file: str) -> UnreadError:
 
 def unread_error_suffix(unread: Sequence[Unread]) -> str:
     """Return a note for a "not in the input" error, which says that the object may be in unread input."""
-    return f" ({plural(len(unread), 'thing')} not judged, which taintwise check lists)" if unread else ""
+    return f" ({plural(len(unread), 'input')} could not be checked; run taintwise check for the list)" if unread else ""

@@ -81,7 +81,7 @@ class Budgets:
             return ""
         if len(budgets) > 1:
             names = join_words(sorted(budget.name for budget in budgets))
-            return f"budgets {names} cover it, and the Eviction API allows only one"
+            return f"PodDisruptionBudgets {names} cover the pod, and the Eviction API allows only one"
         budget = budgets[0]
         status = self._status(budget)
         healthy = status.healthy + gained.get(budget, 0)
@@ -89,9 +89,9 @@ class Budgets:
         if not is_ready and (budget.always_allows_unhealthy or healthy >= status.desired > 0):
             return ""
         if status.fault:
-            return f"budget {budget.name} allows no eviction, since {status.fault}"
+            return f"PodDisruptionBudget {budget.name} allows 0 disruptions, because {status.fault}"
         if healthy <= status.desired:
-            return f"budget {budget.name} needs {plural(status.desired, 'healthy pod')} and has {healthy}"
+            return f"PodDisruptionBudget {budget.name} needs {plural(status.desired, 'healthy pod')} and has {healthy}"
         return ""
 
     def allowed(self, budget: PodDisruptionBudget, gained: Mapping[PodDisruptionBudget, int]) -> int:
@@ -131,15 +131,17 @@ def _compute_status(budget: PodDisruptionBudget, healthy: int, owners: list[Work
     """Work out how many healthy pods the PDB requires, as the disruption controller does."""
     if not _counts_from_scale(budget):
         if budget.min_available is None:
-            return BudgetStatus(healthy, 0, "it sets no number")
+            return BudgetStatus(healthy, 0, "it sets neither minAvailable nor maxUnavailable")
         return BudgetStatus(healthy, budget.min_available.amount)
 
     for owner in owners:
         if owner.ref.kind in _WITHOUT_SCALE or owner.is_agent:
-            return BudgetStatus(healthy, 0, f"it counts from its pods' owners, and a {owner.ref.kind} has no scale")
+            return BudgetStatus(
+                healthy, 0, f"it needs a replica count, and a {owner.ref.kind} has no scale subresource"
+            )
     expected = sum(owner.replicas for owner in owners if owner.replacement is not Replacement.NEVER)
     if not expected:
-        return BudgetStatus(healthy, 0, "it counts from its pods' owners, and they have none")
+        return BudgetStatus(healthy, 0, "it needs a replica count, and its pods have no controller")
 
     desired = 0
     if budget.max_unavailable is not None:

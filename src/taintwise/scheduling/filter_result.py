@@ -12,7 +12,7 @@ from taintwise.scheduling.blockers import LABEL_FILTERS, Blocker, BlockerCause, 
 from taintwise.scheduling.filters.node import preselected_names
 from taintwise.scheduling.node_index import NodeIndex, NodeSet
 
-_NO_LABELS = "the input does not show the labels that it needs"
+_NO_LABELS = "the input does not show the node labels that the pod selects"
 _REPORT_EVERY_REASON = (Filter.RESOURCES, Filter.VOLUMES)
 
 

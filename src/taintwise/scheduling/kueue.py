@@ -66,7 +66,7 @@ def assign_flavors(cluster: Cluster, queue_name: str, template: PodTemplate) -> 
     if not _may_select_namespace(cluster, queue, template.namespace):
         return Assignment(
             refusal=f"the namespaceSelector of {title} does not select namespace {template.namespace}",
-            remedy=f"Label the namespace, or change the namespaceSelector of {title}. Write {{}} to select all.",
+            remedy=f"Label the namespace, or change the namespaceSelector of {title}. {{}} selects all namespaces.",
         )
     return _assign_in_queue(cluster, queue, title, template.shape)
 
@@ -89,9 +89,11 @@ def _absent(cluster: Cluster, kind: str, name: str) -> Assignment:
     """
     # Without any of Kueue's objects, nothing shows that Kueue is installed.
     if cluster.lists_all(f"{kind.lower()}s") and (cluster.cluster_queues or cluster.local_queues):
-        return Assignment(refusal=f"{kind} {name} does not exist", remedy=f"Create {kind} {name}, or name another.")
+        return Assignment(
+            refusal=f"{kind} {name} does not exist", remedy=f"Create {kind} {name}, or use another {kind}."
+        )
     return Assignment(
-        unknown=f"Kueue may add tolerations and a nodeSelector to its pods, and {kind} {name} is not in the input",
+        unknown=f"Kueue may add tolerations and a nodeSelector to the pods, and {kind} {name} is not in the input",
         remedy="Add Kueue's LocalQueues, ClusterQueues and ResourceFlavors to the input.",
     )
 
@@ -116,8 +118,8 @@ def _assign_in_queue(cluster: Cluster, queue: ClusterQueue, title: str, shape: P
     if uncovered := sorted(requests.keys() - covered):
         resources = join_words(uncovered)
         return Assignment(
-            unknown=f"{title} has no quota for {resources}, so Kueue admits it only if configured to ignore that",
-            remedy=f"Add {resources} to the coveredResources of {title}, or do not request it.",
+            unknown=f"{title} has no quota for {resources}, so Kueue admits the pod only if configured to allow that",
+            remedy=f"Add {resources} to the coveredResources of {title}, or remove the request.",
         )
     requests["pods"] = 1
     chosen: list[str] = []
@@ -128,11 +130,11 @@ def _assign_in_queue(cluster: Cluster, queue: ClusterQueue, title: str, shape: P
         objections = _objections(cluster, queue, group, shape, requests)
         suitable = [name for name, _ in group.flavors if name not in objections]
         if not suitable:
-            causes = "; ".join(cause for cause, _ in objections.values()) or "it lists none"
+            causes = "; ".join(cause for cause, _ in objections.values()) or "the queue lists no flavor"
             remedies = [remedy for _, remedy in objections.values()] or [f"Add a flavor to {title}."]
             # The nodes are then checked for the flavor that the pod would get once the remedy is applied.
             nearest = [name for name in objections if _allows_labels(shape, cluster.resource_flavors[name].node_labels)]
-            refusal = f"no ResourceFlavor of {title} suits it: {causes}"
+            refusal = f"no ResourceFlavor of {title} fits the pod: {causes}"
             remedy = objections[nearest[0]][1] if nearest else remedies[0]
             return Assignment(tuple(nearest[:1]), refusal=refusal, remedy=remedy)
         chosen.append(suitable[0])
@@ -151,13 +153,13 @@ def _objections(
         if taints := list(untolerated(shape.tolerations + flavor.tolerations, flavor.node_taints)):
             objections[name] = (
                 f"it does not tolerate {join_words(taints)} in the nodeTaints of flavor {name}",
-                f"If it belongs there, add the toleration {Toleration.of(taints[0])} to the pod, or to the "
-                f"tolerations of ResourceFlavor {name}.",
+                f"If the pod should use that flavor, add the toleration {Toleration.of(taints[0])} to the pod, "
+                f"or to the tolerations of ResourceFlavor {name}.",
             )
         elif not _allows_labels(shape, flavor.node_labels):
             objections[name] = (
                 f"its nodeSelector or node affinity contradicts the nodeLabels of flavor {name}",
-                f"Change its nodeSelector or node affinity to allow the nodeLabels of ResourceFlavor {name}.",
+                f"Change the pod's nodeSelector or node affinity to allow the nodeLabels of ResourceFlavor {name}.",
             )
         elif too_small and not queue.can_borrow:
             resource = too_small[0]

@@ -54,7 +54,7 @@ def _wrong_effect(position: int, toleration: Toleration, taint: Taint) -> NearMi
     is_timeout = toleration.effect == NO_EXECUTE and toleration.key.startswith("node.kubernetes.io/")
     if is_timeout or not matches(corrected, taint):
         return None
-    text = f"tolerates {taint.key} with the effect {toleration.effect}, but the taint's is {taint.effect}"
+    text = f"tolerates {taint.key} with the effect {toleration.effect}, but the taint's effect is {taint.effect}"
     return NearMiss(position, "effect", text, corrected)
 
 
@@ -68,7 +68,7 @@ def _wrong_value(position: int, toleration: Toleration, taint: Taint) -> NearMis
     elif toleration.value:
         tolerated = f"{taint.key}={toleration.value}"
     else:
-        tolerated = f"{taint.key} only with no value"
+        tolerated = f"{taint.key} only with an empty value"
     actual = f"is {taint.pair}" if taint.value else "has no value"
     # A toleration that matched every effect still does so after the correction.
     effect = taint.effect if toleration.effect else ""

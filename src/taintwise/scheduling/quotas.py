@@ -87,7 +87,7 @@ def quota_refusal(
                 figures.append(f"{key} (it needs {needed}, and {in_use} of {hard} is in use)")
             return QuotaRefusal(
                 f"it would exceed ResourceQuota {name} in {join_words(figures)}",
-                f"Raise {join_words(exceeded)} in ResourceQuota {name}, ask for less, or free some of the quota in "
+                f"Raise {join_words(exceeded)} in ResourceQuota {name}, request less, or free some of the quota in "
                 f"namespace {template.namespace}. More nodes do not help.",
             )
     return None

@@ -53,7 +53,7 @@ def _bad_value(value: str) -> InvalidField:
 
 def _unsupported(field: str, written: str, supported: Sequence[str]) -> InvalidField:
     """Describe an effect or an operator that does not exist, and suggest the value that was probably meant."""
-    problem = f"{written!r} is not an {field}"
+    problem = f"{written!r} is not a valid {field}"
     # Separators are dropped, so that no_schedule is recognised as NoSchedule.
     close = closest_matches(re.sub("[_ -]", "", written), supported, count=1, cutoff=0.8)
     if close:
@@ -72,7 +72,7 @@ def toleration_problems(toleration: Toleration, comparisons: bool = False) -> It
     if toleration.effect and toleration.effect not in EFFECTS:
         yield _unsupported("effect", toleration.effect, EFFECTS)
     elif toleration.seconds is not None and toleration.effect != NO_EXECUTE:
-        hint = "Remove tolerationSeconds, or give it to an entry whose effect is NoExecute."
+        hint = "Remove tolerationSeconds, or set the toleration's effect to NoExecute."
         yield InvalidField("tolerationSeconds", "tolerationSeconds needs the effect NoExecute", hint)
 
 
@@ -81,14 +81,14 @@ def _operator_problems(toleration: Toleration, comparisons: bool) -> Iterator[In
     operator, value = toleration.operator, toleration.value
     if operator in COMPARISONS and not comparisons:
         hint = (
-            "Kubernetes has it from 1.35. If your cluster has it on, set "
+            "The feature gate exists from Kubernetes 1.35. If it is on in your cluster, set "
             "cluster.featureGates.TaintTolerationComparisonOperators in the policy."
         )
         yield InvalidField("operator", f"the operator {operator} needs a feature gate that is off by default", hint)
     elif operator not in ("", EQUAL, EXISTS, *COMPARISONS):
         yield _unsupported("operator", operator, (EQUAL, EXISTS))
     elif not toleration.key and operator != EXISTS:
-        yield InvalidField("operator", "an entry with no key needs the operator Exists", "Add the taint's key.")
+        yield InvalidField("operator", "a toleration with no key needs the operator Exists", "Add the taint's key.")
     elif operator == EXISTS and value:
         yield InvalidField(
             "value", "the operator Exists takes no value", "Remove the value, or use the operator Equal."
@@ -96,7 +96,7 @@ def _operator_problems(toleration: Toleration, comparisons: bool) -> Iterator[In
     elif operator in COMPARISONS:
         if comparison_number(value) is None:
             yield InvalidField(
-                "value", f"{operator} needs a whole number, not {value!r}", "Write it with no leading zero."
+                "value", f"{operator} needs a whole number, not {value!r}", "Write a whole number with no leading zero."
             )
     elif not is_label_value(value):
         yield _bad_value(value)
@@ -107,7 +107,7 @@ def taint_problems(taints: Sequence[Taint]) -> Iterator[tuple[int, InvalidField]
     seen = set()
     for position, taint in enumerate(taints):
         if not taint.key:
-            yield position, InvalidField("key", "a taint needs a key", "Add one.")
+            yield position, InvalidField("key", "a taint needs a key", "Add a key.")
         elif not is_label_key(taint.key):
             yield position, _bad_key(taint.key)
         if not is_label_value(taint.value):
@@ -118,5 +118,8 @@ def taint_problems(taints: Sequence[Taint]) -> Iterator[tuple[int, InvalidField]
             yield position, _unsupported("effect", taint.effect, EFFECTS)
         if (taint.key, taint.effect) in seen:
             problem = f"two taints have the key {taint.key} and the effect {taint.effect}"
-            yield position, InvalidField("key", problem, "Give each a key of its own: different values are not enough.")
+            yield (
+                position,
+                InvalidField("key", problem, "Give each taint its own key. Different values are not enough."),
+            )
         seen.add((taint.key, taint.effect))

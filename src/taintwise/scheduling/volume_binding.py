@@ -20,7 +20,7 @@ from taintwise.scheduling.blockers import Blocker, BlockerCause, Filter
 
 _UNBOUND_IMMEDIATE = "pod has unbound immediate PersistentVolumeClaims"
 _NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
-_USABLE_ANYWHERE = "A claim that is not bound to a volume in the input is taken to be usable on any node."
+_USABLE_ANYWHERE = "A PersistentVolumeClaim with no volume in the input is assumed to work on any node."
 _NO_CLASS = StorageClass(provisioner="", waits_for_pod=False)
 NodeTerms = tuple[NodeTerm, ...]
 
@@ -60,7 +60,7 @@ class Binding(Struct, frozen=True):
             detail = f"its {self.title} has {storage_class}, which creates volumes only for nodes with {places}"
             remedy = f"add the nodes' zone to the allowedTopologies of {storage_class}, or use another StorageClass"
         else:
-            detail = f"no free PersistentVolume that the node can reach suits its {self.title} ({storage_class})"
+            detail = f"the node can access no free PersistentVolume that matches its {self.title} ({storage_class})"
             remedy = f"create a PersistentVolume there with the class, size and access modes of its {self.title}"
         return Blocker(
             Filter.VOLUMES, _NO_VOLUME, detail, subject=self.claim.name, cause=BlockerCause.NO_VOLUME, remedy=remedy
@@ -91,7 +91,7 @@ def bindings_of(cluster: Cluster, template: PodTemplate) -> Iterator[Binding]:
         title = f"claim {name}"
         claim = cluster.claims.get((namespace, name))
         if claim is None and cluster.lists_all("persistentvolumeclaims"):
-            remedy = f"create the PersistentVolumeClaim {name} in namespace {namespace}, or name another"
+            remedy = f"create the PersistentVolumeClaim {name} in namespace {namespace}, or use another claim"
             yield _failed(
                 title, Claim(name=name), "does not exist", remedy, f'persistentvolumeclaim "{name}" not found'
             )
@@ -123,7 +123,7 @@ def _binding(cluster: Cluster, title: str, claim: Claim, key: tuple[str, str] | 
     if claim.state is ClaimState.BOUND or claim.has_unknown_class:
         return Binding(title, claim, assumption=_USABLE_ANYWHERE)
     if claim.state is ClaimState.TERMINATING:
-        remedy = f"stop the pods that still use {title}, and create the claim again once it is gone"
+        remedy = f"stop the pods that still use {title}, and create the claim again after it is deleted"
         return _failed(
             title, claim, "is being deleted", remedy, f'persistentvolumeclaim "{claim.name}" is being deleted'
         )
@@ -198,7 +198,9 @@ def _with_known_class(
         return Binding(title, claim, unknown=unknown)
     assumption = ""
     if can_provision:
-        assumption = f"The provisioner {storage_class.provisioner} is taken to create a volume that the pod can reach."
+        assumption = (
+            f"The provisioner {storage_class.provisioner} is assumed to create a volume that the pod can access."
+        )
     topologies = storage_class.allowed_topologies
     return Binding(title, claim, None, "", assumption, free_volumes, can_provision, topologies, class_name)
 
@@ -214,7 +216,7 @@ def _why_not_bound(cluster: Cluster, title: str, claim: Claim, class_name: str) 
         problem = "is not bound: it names no StorageClass, and no class is the default"
         return problem, f"mark a StorageClass as the default, set storageClassName, or {create_volume}"
     if storage_class is None or not storage_class.creates_volumes:
-        return "is not bound, and nothing creates volumes for it", create_volume
+        return "is not bound, and no provisioner creates a volume for the claim", create_volume
     problem = f"is not bound: {storage_class.provisioner} has not created its volume (StorageClass {class_name})"
     return problem, f"run kubectl describe pvc {claim.name}, and check that {storage_class.provisioner} is running"
 

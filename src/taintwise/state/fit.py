@@ -90,7 +90,7 @@ def _growth(state: ClusterState, pool: Pool | str, situation: Situation) -> Grow
             return Growth(Answer.UNKNOWN, f"pool {pool.name} has no node yet, and no autoscaler")
     if pool.autoscaler is Autoscaler.NONE:
         return Growth(Answer.NO, f"pool {pool.name} has no autoscaler")
-    return Growth(Answer.NO, f"pool {pool.name} is at its largest, {pool.max_size}")
+    return Growth(Answer.NO, f"pool {pool.name} is at its maximum size of {pool.max_size}")
 
 
 def _best_new_node(

@@ -121,7 +121,7 @@ def fit_on(state: ClusterState, template: PodTemplate, new: NewNode) -> PoolFit:
 
     # The node is not a copy, so most of its labels are unknown. Only the filters between pods can be trusted.
     if has_nodes and _has_unknown_domain(new.node, shape):
-        unknown_cause = f"whether a new node of pool {pool.name} would suit its pod affinity and spread is not known"
+        unknown_cause = f"a new node of pool {pool.name} may not meet the pod's affinity and topology spread"
         return replace(declared, unknowns=(*declared.unknowns, unknown_cause))
     return replace(declared, blockers=tuple(blocker for blocker in blockers if blocker.filter in _BETWEEN_PODS))
 

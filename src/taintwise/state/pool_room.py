@@ -42,7 +42,7 @@ def fit_in_group(state: ClusterState, template: PodTemplate, pool: Pool, in_zone
             unknowns.append(_unknown_device(pool, resource))
     # An input with no nodes shows no size at all, so sizes are not part of the question.
     if state.has_real_nodes and not _is_certainly_large_enough(state, requests, pool):
-        unknowns.append(f"whether a new node of pool {pool.name} would be large enough is not known")
+        unknowns.append(f"the input does not show whether a new node of pool {pool.name} is large enough")
     return fit.with_unknowns_of(PoolFit.unknown(*unknowns))
 
 
@@ -78,7 +78,7 @@ def without_awaited_devices(template: PodTemplate, pool: Pool, model: Node) -> t
 
 def _unknown_device(pool: Pool, resource: str) -> str:
     """Return the message that says it is unknown whether the pool has a device, such as `nvidia.com/gpu`."""
-    return f"whether pool {pool.name} has {resource} is not known"
+    return f"the input does not show whether pool {pool.name} has {resource}"
 
 
 def _instance_types(pool: Pool) -> list[str]:

@@ -165,7 +165,7 @@ def test_rules_that_need_nodes_say_that_they_were_skipped(check):
         ({"priorityClassName": "high"}, "PriorityClass high"),
         ({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]}, "claim"),
         ({"runtimeClassName": "gvisor"}, "RuntimeClass gvisor"),
-        ({"annotations": {"taintwise.dev/role": "boot"}}, "a role is agent"),
+        ({"annotations": {"taintwise.dev/role": "boot"}}, "a role must be agent"),
     ],
 )
 def test_what_is_not_known_is_listed_when_the_input_uses_it(check, fields, word):

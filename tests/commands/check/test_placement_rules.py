@@ -121,8 +121,8 @@ def test_nodes_that_are_not_complete_make_it_a_warning(verdicts):
     ("toleration", "words"),
     [
         (m.toleration("gpu", "present"), "tolerates gpu=present, but the taint is gpu=true"),
-        ({"key": "gpu"}, "tolerates gpu only with no value"),
-        (m.toleration("gpu", effect="NoExecute"), "with the effect NoExecute, but the taint's is NoSchedule"),
+        ({"key": "gpu"}, "tolerates gpu only with an empty value"),
+        (m.toleration("gpu", effect="NoExecute"), "with the effect NoExecute, but the taint's effect is NoSchedule"),
         (m.toleration("GPU"), "tolerates GPU, but the taint's key is gpu"),
     ],
 )

@@ -55,7 +55,9 @@ def test_on_aks_a_namespace_steers_its_pods_but_wins_a_daemon_set_no_node(check)
 
 def test_elsewhere_the_report_says_that_a_namespaces_annotations_are_taken_to_do_nothing(check):
     result = check(m.node("a"), annotated_namespace(), m.deployment("web"))
-    assert "PodNodeSelector, which is taken to be off" in " ".join(each.message for each in result.assumptions)
+    assert "PodNodeSelector, but that admission plugin is assumed to be off" in " ".join(
+        each.message for each in result.assumptions
+    )
 
 
 @pytest.mark.parametrize(

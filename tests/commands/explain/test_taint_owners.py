@@ -15,10 +15,13 @@ GATES = [{"name": name, "nodeSelector": f"pool={name}", "taint": m.taint("bootin
     ("node", "words"),
     [
         (m.node("n", taints=[BROKEN], conditions=[m.condition("B", True)]), "problem b:"),
-        (m.node("n", taints=[BROKEN]), "not a well-known taint"),
-        (m.node("n", taints=[m.taint("broken", "no")], conditions=[m.condition("B", True)]), "not a well-known taint"),
+        (m.node("n", taints=[BROKEN]), "the node is probably reserved"),
+        (
+            m.node("n", taints=[m.taint("broken", "no")], conditions=[m.condition("B", True)]),
+            "the node is probably reserved",
+        ),
         (m.node("n", labels={"pool": "b"}, taints=[m.taint("booting")]), "gate b "),
-        (m.node("n", labels={"pool": "c"}, taints=[m.taint("booting")]), "not a well-known taint"),
+        (m.node("n", labels={"pool": "c"}, taints=[m.taint("booting")]), "the node is probably reserved"),
     ],
 )
 def test_rules_that_share_a_taint_are_told_apart(tmp_path, node, words):

@@ -39,7 +39,7 @@ BESIDE_DB = {"topologyKey": m.HOSTNAME, "labelSelector": {"matchLabels": {"app":
 LEFT = {
     "a cloud manager that names uninitialized": (
         [m.deployment("x", tolerations=[named(UNINITIALIZED, "true"), m.toleration(m.NOT_READY)])],
-        f"names the boot taint {UNINITIALIZED}",
+        f"has a toleration for the boot taint {UNINITIALIZED}",
     ),
     "a Job on the host network": ([m.job("setup", tolerations=EVERYTHING, hostNetwork=True)], "host network"),
     "a Job that is named after a CNI": ([m.job("install-cilium", tolerations=EVERYTHING)], '"cilium"'),

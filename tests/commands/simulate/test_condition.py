@@ -56,7 +56,7 @@ def test_a_pod_that_is_stuck_on_a_dead_node_gets_the_remedy_and_its_danger():
     for result in (simulate(cluster, "condition", "n1", condition="Ready"), simulate(cluster, "fail", "n1")):
         fate = fates(result)["db-0"]
         assert fate.outcome == "stuck"
-        assert "powered off: kubectl taint nodes n1 node.kubernetes.io/out-of-service" in fate.reason
+        assert "powered off, run: kubectl taint nodes n1 node.kubernetes.io/out-of-service" in fate.reason
         assert "corrupt" in fate.reason
 
 

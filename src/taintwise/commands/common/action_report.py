@@ -7,6 +7,7 @@ from taintwise.commands.common.caveats import with_unread_count
 from taintwise.commands.common.json_document import json_document
 from taintwise.commands.common.terminal import Style, caveat_lines, paragraphs
 from taintwise.model.cluster import Cluster
+from taintwise.model.text import plural
 from taintwise.reconcile.actions import Action, Verb
 
 
@@ -42,5 +43,8 @@ def _summary(actions: Sequence[Action]) -> str:
     if not actions:
         return "No actions."
     counts = Counter(action.verb for action in actions)
-    tally = ", ".join(f"{counts[verb]:,} {verb}" for verb in Verb if counts[verb])
-    return f"{tally}. Dry run: nothing was changed." if all(action.dry_run for action in actions) else f"{tally}."
+    tally = ", ".join(f"{verb} ({counts[verb]:,})" for verb in Verb if counts[verb])
+    summary = f"{plural(len(actions), 'action')}: {tally}."
+    if all(action.dry_run for action in actions):
+        summary += " Dry run: nothing was changed."
+    return summary

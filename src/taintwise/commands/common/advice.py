@@ -15,7 +15,7 @@ from taintwise.state.cluster import ClusterState
 
 KEEP_OFF_FARGATE = f"keep it off Fargate with the required node affinity {COMPUTE_TYPE_LABEL} NotIn [{FARGATE}]"
 NODE_POOL_EDIT_REPLACES_NODES = "This edit makes Karpenter replace every node of the pool."
-SELECT_FOR_FARGATE = "add a Fargate profile that selects it and recreate its pods"
+SELECT_FOR_FARGATE = "add a Fargate profile that selects the pods, and recreate the pods"
 
 
 def mistaken_toleration(
@@ -46,9 +46,9 @@ def out_of_service_advice(node: str) -> str:
     """Return advice on marking a dead node out of service, with a warning about the risk."""
     command = shlex.join(["kubectl", "taint", "nodes", node, f"{OUT_OF_SERVICE_KEY}=nodeshutdown:NoExecute"])
     return (
-        f"Only once you know that the machine is powered off: {command}. Kubernetes then force-deletes its pods and "
-        "detaches their volumes. If it still runs, two copies may write to one volume and corrupt it, so taintwise "
-        "never does this. Take the taint off before the node returns to service."
+        f"If you are sure that the machine is powered off, run: {command}. Kubernetes then force-deletes its pods and "
+        "detaches their volumes. If the machine still runs, two pods may write to one volume and corrupt the data, "
+        "so taintwise never does this. Remove the taint before the node returns to service."
     )
 
 
@@ -74,5 +74,5 @@ def untaint_advice(state: ClusterState, taints: Sequence[Taint]) -> str:
     if len(nodes) == 1:
         return f"The cluster has one node, so you can remove the taint: {untaint_command(nodes[0].name, taints)}"
     if all(taint.key in CONTROL_PLANE_KEYS for taint in taints):
-        return f"The cluster has no workers. Join one, or remove the taint: {untaint_command('--all', taints)}"
+        return f"The cluster has no workers. Add a worker, or remove the taint: {untaint_command('--all', taints)}"
     return ""

@@ -1,4 +1,4 @@
-"""Lists what an answer takes on trust, because taintwise does not model it or the input does not show it."""
+"""Lists the assumptions behind an answer: what taintwise does not model, and what the input does not show."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -19,15 +19,15 @@ from taintwise.state.placement import pool_fits
 from taintwise.state.quotas import refusal_of_replacement
 
 _MISREAD = (
-    "A namespaceSelector with only NotIn or DoesNotExist is read as documented. The scheduler of 1.34.3 has a fault "
-    "that makes it match every namespace."
+    "A namespaceSelector with only NotIn or DoesNotExist is read as documented. kube-scheduler 1.34.3 has a bug "
+    "that makes such a selector match every namespace."
 )
 _COMPARISONS = (
-    "The operators Gt and Lt are taken to work, since the cluster is new enough. The API server refuses them unless "
-    "the feature gate TaintTolerationComparisonOperators is on. If it is, set it in the policy."
+    "The operators Gt and Lt are assumed to work in this Kubernetes version. The API server rejects them unless "
+    "the feature gate TaintTolerationComparisonOperators is on. If so, add it to cluster.featureGates in the policy."
 )
 _POOL_AT_ZERO = (
-    "An autoscaler runs here, and a pool that it has scaled to zero has no node to show. Add the pools' definitions, "
+    "This cluster has an autoscaler, so the input may lack a pool that is scaled to zero. Add the pools' definitions, "
     "or set cluster.complete in the policy."
 )
 
@@ -40,7 +40,7 @@ def assumptions_about(state: ClusterState, workloads: Iterable[Workload]) -> lis
             concerned[kind, message][workload.ref] = None
     about_workloads = []
     for (kind, message), refs in concerned.items():
-        about_workloads.append(Assumption(kind, f"{message} This concerns {join_words(refs)}."))
+        about_workloads.append(Assumption(kind, f"{message} This applies to {join_words(refs)}."))
     return [*state.cluster.assumptions, *sorted(about_workloads), *_undated_taints(state)]
 
 
@@ -53,9 +53,11 @@ def _undated_taints(state: ClusterState) -> Iterator[Assumption]:
     for taint in dict.fromkeys(taint for node in pasted if node.reported is None for taint in node.taints):
         if taint.is_hard and state.classes.of(taint) in (TaintClass.STARTUP, TaintClass.DISRUPTION):
             about = describe_taint(state, taint)
-            message = f"The paste does not tell how long {taint.key} has been there. It means that {about.meaning}"
+            message = f"The pasted text does not show how long {taint.key} has been on the node"
+            message += f". The taint means that {about.meaning}"
             yield Assumption(
-                AssumptionKind.NOT_SHOWN, f"{message}. If it stays, look at what removes it: {about.removed_by}."
+                AssumptionKind.NOT_SHOWN,
+                f"{message}. If the taint stays, check what should remove it: {about.removed_by}.",
             )
 
 
@@ -66,20 +68,21 @@ def _workload_assumptions(state: ClusterState, workload: Workload) -> Iterator[t
     if role is not None and role not in tuple(Role):
         yield (
             AssumptionKind.UNKNOWN_VALUE,
-            f"{ROLE_ANNOTATION}: {role} is passed over, since a role is {join_words(Role, 'or')}.",
+            f"{ROLE_ANNOTATION}: {role} is ignored, because a role must be {join_words(Role, 'or')}.",
         )
     if shape.runtime_class and shape.runtime_class not in state.cluster.runtime_classes:
         yield (
             AssumptionKind.UNKNOWN_VALUE,
-            f"RuntimeClass {shape.runtime_class} is not in the input, so it is taken to add nothing.",
+            f"RuntimeClass {shape.runtime_class} is not in the input, so it is assumed to add no tolerations, "
+            "nodeSelector or overhead.",
         )
     if shape.scheduler_name not in (DEFAULT_SCHEDULER, FARGATE_SCHEDULER):
         yield (
             AssumptionKind.NOT_MODELLED,
-            f"The scheduler {shape.scheduler_name} is taken to filter as the default one does.",
+            f"The scheduler {shape.scheduler_name} is assumed to filter nodes like the default scheduler.",
         )
     if shape.resource_claims and not state.has_nodes:
-        yield AssumptionKind.UNKNOWN_VALUE, "The input has no nodes, so claims for devices (DRA) are not judged."
+        yield AssumptionKind.UNKNOWN_VALUE, "The input has no nodes, so claims for devices (DRA) are not checked."
     if shape.uses_comparisons and supports_comparison_operators(state.cluster) is None:
         yield AssumptionKind.UNKNOWN_VALUE, _COMPARISONS
     yield from _namespace_assumptions(state, workload.ref.namespace)
@@ -97,10 +100,10 @@ def _namespace_assumptions(state: ClusterState, name: str) -> Iterator[tuple[Ass
         ("PodNodeSelector", namespace.node_selector),
     ):
         if is_asked_for and plugin not in state.admission_chain.admission.plugins:
-            remedy = "If it is on, list it under cluster.admissionPlugins in the policy."
+            remedy = "If the plugin is on, list it under cluster.admissionPlugins in the policy."
             yield (
                 AssumptionKind.UNKNOWN_VALUE,
-                f"A namespace has an annotation for {plugin}, which is taken to be off. {remedy}",
+                f"A namespace has an annotation for {plugin}, but that admission plugin is assumed to be off. {remedy}",
             )
 
 
@@ -108,12 +111,12 @@ def _volume_assumptions(state: ClusterState, template: PodTemplate) -> Iterator[
     """Yield what is assumed about the binding and the attachment of the pod's volumes."""
     for binding in bindings_of(state.cluster, template):
         if binding.failure:
-            problem = f"Until this is fixed, no node takes the pod: {binding.failure.detail}."
+            problem = f"The pod cannot be scheduled until this is fixed: {binding.failure.detail}."
             yield AssumptionKind.NOT_MODELLED, problem
         elif binding.unknown:
             yield (
                 AssumptionKind.UNKNOWN_VALUE,
-                sentence(f"Whether a node takes the pod is not known: {binding.unknown}"),
+                sentence(f"taintwise cannot tell whether the pod can be scheduled: {binding.unknown}"),
             )
         elif binding.assumption:
             yield AssumptionKind.NOT_MODELLED, binding.assumption
@@ -123,7 +126,7 @@ def _volume_assumptions(state: ClusterState, template: PodTemplate) -> Iterator[
     if has_csi_volume and not cluster.attach_limits and not cluster.lists_all("csinodes"):
         yield (
             AssumptionKind.UNKNOWN_VALUE,
-            "The input has no CSINode, so a node is taken to attach any number of volumes.",
+            "The input has no CSINode, so the limit on volumes per node is not checked.",
         )
 
 
@@ -133,10 +136,10 @@ def _admission_assumptions(state: ClusterState, workload: Workload) -> Iterator[
     if kueue.unknown:
         yield (
             AssumptionKind.UNKNOWN_VALUE,
-            f"{sentence(f'Where the pod can run is not known: {kueue.unknown}')} {kueue.remedy}",
+            f"{sentence(f'taintwise cannot tell where the pod can run: {kueue.unknown}')} {kueue.remedy}",
         )
     elif kueue.flavors and not kueue.refusal:
-        message = f"Kueue is taken to have free quota in {named('ResourceFlavor', kueue.flavors)}"
+        message = f"Kueue is assumed to have free quota in {named('ResourceFlavor', kueue.flavors)}"
         if kueue.alternatives:
             message += f". Otherwise Kueue tries {join_words(kueue.alternatives)}, for which the nodes were not checked"
         yield AssumptionKind.NOT_MODELLED, f"{message}."
@@ -144,7 +147,7 @@ def _admission_assumptions(state: ClusterState, workload: Workload) -> Iterator[
         verb = "refuses" if refusal.is_certain else "may refuse"
         yield (
             AssumptionKind.NOT_MODELLED,
-            f"Nodes are checked as if the pod existed, but a quota {verb} it: {refusal.cause}.",
+            f"The nodes are checked as if the pod existed, but a quota {verb} the pod: {refusal.cause}.",
         )
 
 
@@ -152,17 +155,21 @@ def _placement_assumptions(state: ClusterState, workload: Workload) -> Iterator[
     """Yield the kind and the message of each assumption that affects where the workload can run."""
     template = state.admitted(workload)
     shape = template.shape
-    if shape.has_unknown_priority and all(pod.template.shape.priority is None for pod in workload.pods):
+    is_priority_unknown = shape.has_unknown_priority and all(
+        pod.template.shape.priority is None for pod in workload.pods
+    )
+    # Preemption happens only on nodes that exist, so the priority does not matter if the input has only pools.
+    if is_priority_unknown and state.initial.nodes:
         unknown = f"PriorityClass {shape.priority_class} is not in the input"
-        yield AssumptionKind.UNKNOWN_VALUE, f"{unknown}, so its pods are taken neither to preempt nor to be preempted."
+        yield AssumptionKind.UNKNOWN_VALUE, f"{unknown}, so preemption is not checked for pods of that class."
     for cause in state.unknowns_on_nodes(template):
-        yield AssumptionKind.NOT_MODELLED, sentence(f"Whether a node takes the pod is not known: {cause}")
+        yield AssumptionKind.NOT_MODELLED, sentence(f"taintwise cannot tell whether the pod can be scheduled: {cause}")
     if not workload.is_agent and may_have_pool_at_zero(state, template):
         yield AssumptionKind.UNKNOWN_VALUE, _POOL_AT_ZERO
     if has_excluding_namespace_selector(shape):
         yield AssumptionKind.NOT_MODELLED, _MISREAD
     if shape.has_scheduling_gates:
-        yield AssumptionKind.NOT_MODELLED, "Scheduling gates are taken to have been lifted."
+        yield AssumptionKind.NOT_MODELLED, "The pod's schedulingGates are assumed to have been removed."
     yield from _volume_assumptions(state, template)
     yield from _admission_assumptions(state, workload)
     for fit in pool_fits(state, template).values():

@@ -76,7 +76,7 @@ def _early_boot_evidence(state: ClusterState, workload: Workload) -> str:
     if removed_boot_taint_keys(state, workload) or (component and component.removes):
         return "it removes a taint from new nodes"
     if named := _named_boot_taints(state, workload.template.shape.tolerations):
-        return f"it names the boot taint {named[0].key}"
+        return f"it has a toleration for the boot taint {named[0].key}"
     if workload.template.shape.host_network:
         return "it uses the host network, so it can start before the CNI"
     if software := _BOOT_SOFTWARE.search(f"{workload.ref.name} {workload.ref.namespace} {workload.component}"):

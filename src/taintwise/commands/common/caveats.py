@@ -1,4 +1,4 @@
-"""Words the caveats of every report: what was not checked (unread), and what was taken on trust (assumptions).
+"""Words the caveats of every report: what was not checked (unread), and what was assumed (assumptions).
 
 Unless `-v` is given, a long list is grouped by cause and cut short.
 """
@@ -10,13 +10,13 @@ from typing import Protocol
 
 from taintwise.model.findings import Assumption
 from taintwise.model.origins import Location
-from taintwise.model.text import join_words, plural, sentence
+from taintwise.model.text import join_words, plural
 from taintwise.model.unread import Unread
 
 UNREAD_TITLE, ASSUMED_TITLE = "Not checked", "Assumed"
 _MOST_LINES = 8
 _MOST_NAMES = 3
-_LIST_ALL = "-v lists all"
+_LIST_ALL = "Add -v to list all"
 
 
 class HasCaveats(Protocol):
@@ -89,9 +89,9 @@ def _unread_notes(unread: Sequence[Unread], verbose: bool) -> list[str]:
         return [unread_note(entry) for entry in chain.from_iterable(groups)]
     notes = [group_note(group) for group in groups[:_MOST_LINES]]
     if rest := sum(map(len, groups[_MOST_LINES:])):
-        return [*notes, f"And {rest:,} more, with other causes; {_LIST_ALL}."]
+        return [*notes, f"And {rest:,} more, with other causes. {_LIST_ALL}."]
     if len(groups) < len(unread):
-        notes.append(sentence(f"{_LIST_ALL} {len(unread):,}"))
+        notes.append(f"{_LIST_ALL} {len(unread):,}.")
     return notes
 
 
@@ -108,7 +108,7 @@ def _assumption_notes(assumptions: Sequence[Assumption], verbose: bool) -> list[
     positions_by_rank = sorted(range(len(ranks)), key=lambda position: ranks[position])
     shown = sorted(positions_by_rank[:_MOST_LINES])
     notes = [assumptions[position].message for position in shown if ranks[position] < _MOST_NAMES]
-    return [*notes, f"And {len(assumptions) - len(notes):,} more; {_LIST_ALL}."]
+    return [*notes, f"And {len(assumptions) - len(notes):,} more. {_LIST_ALL}."]
 
 
 def _noun(unread: Unread) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from taintwise.formats.safe_text import safe_to_show
+from taintwise.model.text import plural
 
 _MOST_CHARACTERS = 55_000  # GitHub refuses a comment of more than 65,536
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&!#$]")
@@ -30,7 +31,7 @@ def table_that_fits(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Ite
     if shown:
         yield from ["", *table(header, rows[:shown])]
     if shown < len(rows):
-        yield from ["", f"{len(rows) - shown:,} more do not fit in a comment; `-o text` lists them all."]
+        yield from ["", f"{plural(len(rows) - shown, 'more row')} did not fit in a comment; `-o text` lists every row."]
 
 
 def bullet_lists(sections: Mapping[str, Sequence[str]]) -> Iterator[str]:

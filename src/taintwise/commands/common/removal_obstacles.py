@@ -166,7 +166,7 @@ def karpenter_obstacles(state: ClusterState, node: Node) -> list[RemovalObstacle
         message = f"Karpenter {effect} {named('pod', keys)}, because of the annotation {protection}."
         namespace, _, name = keys[0].partition("/")
         remedy = (
-            "Wait for the work to end, or remove the annotation: "
+            "Wait for the pod to finish, or remove the annotation: "
             f"kubectl annotate pod {name} -n {namespace} {DO_NOT_DISRUPT}-"
         )
         obstacles.append(RemovalObstacle(ObstacleKind.DO_NOT_DISRUPT, message, remedy, tuple(keys), stops_drain))
@@ -217,12 +217,12 @@ _REASONS_AND_REMEDIES = {
         f"Run the pod from a Deployment or a Job. If the pod may be lost, or an operator replaces it, {_MARK_AS_SAFE}",
     ),
     ObstacleKind.SYSTEM_POD: (
-        "a pod in kube-system that has no PodDisruptionBudget (recent releases do once the pod is an hour old)",
+        "a pod in kube-system that has no PodDisruptionBudget (recent versions evict such a pod after an hour)",
         "Give the pod a PodDisruptionBudget that allows an eviction, such as maxUnavailable: 1.",
     ),
     ObstacleKind.NOT_SAFE_TO_EVICT: (
         f'a pod with the annotation {SAFE_TO_EVICT}: "false"',
-        "Wait for the work to end, or remove the annotation from the pod and from its template.",
+        "Wait for the pod to finish, or remove the annotation from the pod and from its template.",
     ),
     ObstacleKind.LOCAL_STORAGE: (
         "a pod with a hostPath volume, or with an emptyDir that is not in memory",
@@ -332,8 +332,8 @@ def _budget_obstacles(state: ClusterState, pods: list[Pod], *, for_autoscaler: b
         keys = tuple(pod.key for pod in covered)
         names = named("PodDisruptionBudget", sorted(f"{budget.namespace}/{budget.name}" for budget in covering))
         if len(covering) > 1:
-            message = f"{names} all cover {named('pod', keys)}. The Eviction API refuses a pod that has several."
-            remedy = "Narrow the selectors, so that one PodDisruptionBudget covers each pod."
+            message = f"{names} all cover {named('pod', keys)}. The Eviction API cannot evict such a pod."
+            remedy = "Narrow the selectors, so that only one PodDisruptionBudget covers each pod."
         else:
             message = f"{names} allows 0 disruptions, and covers {named('pod', keys)}."
             remedy = _budget_remedy(state, covering[0])
@@ -354,7 +354,7 @@ def _budget_remedy(state: ClusterState, budget: PodDisruptionBudget) -> str:
         if is_candidate and budget in state.initial.budgets.covering(pod.template):
             unready.append(pod.key)
     if state.initial.budgets.allowed(budget, {budget: len(unready)}):
-        return f"The budget allows an eviction again once its pods are Ready. Not Ready now: {join_words(unready)}."
+        return f"The PodDisruptionBudget allows an eviction again when these pods are Ready: {join_words(unready)}."
     if budget.min_available is not None and not budget.min_available.is_percent:
         return "Run one more replica, or change the PodDisruptionBudget to maxUnavailable: 1."
     return "Change the PodDisruptionBudget so that it allows an eviction, for example to maxUnavailable: 1."
@@ -367,9 +367,9 @@ def karpenter_deadline_text(state: ClusterState, node: Node) -> str:
         return ""
     period = pool.disruption.termination_grace_period
     if not period:
-        return f"NodePool {pool.name} has no terminationGracePeriod, so a drain waits for a blocked pod without limit."
+        return f"NodePool {pool.name} has no terminationGracePeriod, so a drain waits forever for a blocked pod."
     return (
-        f"NodePool {pool.name} has terminationGracePeriod: {period}. That long after a node's deletion begins, "
-        "Karpenter removes the node whatever its pods say. A pod also cannot keep Karpenter from replacing a drifted "
+        f"NodePool {pool.name} has terminationGracePeriod: {period}. When a node's deletion has lasted that long, "
+        "Karpenter removes the node even if a pod blocks the drain. Nor can a pod stop the replacement of a drifted "
         "node."
     )

@@ -62,11 +62,13 @@ def describe_taint(state: ClusterState, taint: Taint, node: Node | None = None) 
     if known := known_taint(taint.key):
         return TaintDescription(known.meaning, known.set_by, known.removed_by)
     pools = [pool.name for pool in state.cluster.pools if taint in pool.taints + pool.startup_taints]
-    setter = f"the configuration of {named('pool', pools)}" if pools else "someone whom the input does not name"
+    setter = f"the configuration of {named('pool', pools)}" if pools else "an unknown user or program"
     is_gate_key = any(gate.taint.key == taint.key for gate in state.policy.gates)
     if state.classes.of(taint) is TaintClass.STARTUP and not is_gate_key:
         return TaintDescription("the node is still starting", setter, "an agent on the node")
-    return TaintDescription("not a well-known taint; it is taken to reserve the node", setter, "whoever set it")
+    return TaintDescription(
+        "the node is probably reserved for some pods (this is not a well-known taint)", setter, "whoever set it"
+    )
 
 
 def _describe_gate(gate: Gate) -> TaintDescription:
@@ -87,4 +89,4 @@ def _describe_problems(problems: list[Problem]) -> TaintDescription:
     for problem in problems:
         conditions = [f"{condition.type} is {condition.status}" for condition in problem.when]
         meanings.append(f"problem {problem.name}: {join_words(conditions, 'or')}")
-    return TaintDescription("; ".join(meanings), "taintwise run", "taintwise run, once the problem ends")
+    return TaintDescription("; ".join(meanings), "taintwise run", "taintwise run, when the problem ends")

@@ -58,7 +58,7 @@ class Allocator:
         # Try each way to choose one alternative for every request.
         for chosen in product(*offers_by_request):
             if sum(offer.needed for offer in chosen) > _MOST_DEVICES:
-                cause = f"allocating more than {_MOST_DEVICES} devices to a pod is not modelled"
+                cause = f"allocating more than {_MOST_DEVICES} devices to a pod is not checked"
                 return Allocation(unknown_cause=cause)
             slots = []
             for offer in chosen:
@@ -118,13 +118,13 @@ class Allocator:
     def _why_unknown(self, request: DeviceRequest, device: Device, is_selected: bool | None) -> str:
         """Return why it is unknown whether the request can use this device, or "" if that is known."""
         if is_selected is None:
-            return f"which devices its request for class {request.device_class} selects is not known from its CEL"
+            return f"the CEL selector of its request for class {request.device_class} cannot be evaluated"
         if taints := self._untolerated(request, device):
-            return f"which devices a DeviceTaintRule gives the device taint {next(iter(taints))} is not known"
+            return f"a DeviceTaintRule may add the device taint {next(iter(taints))} to the devices"
         if (device.id.driver, device.id.pool) in self._inventory.incomplete_pools:
             return f"the input lacks some ResourceSlices of a pool of {device.id.driver}"
         if device.is_shareable or device.uses_counters or request.asks_for_capacity or request.has_admin_access:
-            return "allocating shared or partitioned devices is not modelled"
+            return "allocating shared or partitioned devices is not checked"
         return ""
 
 

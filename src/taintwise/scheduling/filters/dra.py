@@ -64,7 +64,7 @@ class DeviceFilter:
         verdict = DeviceVerdict(self.served(template, self._index.all))
         for resource, device_class in self._resources(template).items():
             if device_class not in self._cluster.device_classes:
-                cause = f"a DeviceClass that is not in the input may serve {resource}"
+                cause = f"a DeviceClass that is not in the input may provide {resource}"
                 verdict.unknowns.append((cause, verdict.served[resource]))
 
         usage = self._usage()
@@ -139,21 +139,21 @@ class DeviceFilter:
         unknowns = []
         for title, key, claim in self._claims(template):
             if claim is None:
-                unknowns.append(f"its {title} is not in the input, so what it needs of DRA is not known")
+                unknowns.append(f"its {title} is not in the input, so the DRA devices that the pod needs are not known")
             elif key in usage.allocated:
-                detail = f"its {title} is allocated already, on devices that the node does not reach"
+                detail = f"its {title} is already allocated to devices that the node cannot access"
                 blocker = Blocker(Filter.DEVICES, "resourceclaim not available on the node", detail, subject=title)
                 verdict.refusals.append((blocker, self._index.all & ~self._index.matching_any(claim.node_terms)))
             elif key in usage.assumed:
-                unknowns.append(f"another pod shares its {title}, and which devices that got is not known")
+                unknowns.append(f"another pod shares its {title}, and the devices of that claim are not known")
             elif template.shape.node_name:
-                unknowns.append(f"its nodeName skips the scheduler, so nothing may ever allocate its {title}")
+                unknowns.append(f"its nodeName skips the scheduler, so its {title} may never be allocated")
             elif absent := set(_class_names(claim.requests)) - self._cluster.device_classes.keys():
                 unknowns.append(f"DeviceClass {min(absent)} is not in the input, so its devices are not known")
             else:
                 requests += claim.requests
                 if claim.has_constraints:
-                    unknowns.append(f"the constraints of its {title} are not modelled")
+                    unknowns.append(f"the constraints of its {title} are not checked")
         verdict.unknowns += [(unknown_cause, self._index.all) for unknown_cause in unknowns]
         return requests
 

@@ -5,7 +5,7 @@ taintwise does not model gang scheduling, so the fit of such a pod is unknown.
 
 from taintwise.model.shapes import PodTemplate
 
-GANG_NOT_MODELLED = "it is placed only with the rest of its pod group, and gang scheduling is not modelled"
+GANG_NOT_MODELLED = "the pod is scheduled together with its pod group, and gang scheduling is not checked"
 _COSCHEDULING_LABEL = "scheduling.x-k8s.io/pod-group"
 
 

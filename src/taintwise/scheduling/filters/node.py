@@ -52,7 +52,7 @@ def volume_blocker(claim: str, terms: tuple[NodeTerm, ...]) -> Blocker:
 
 def _format_terms(terms: tuple[NodeTerm, ...]) -> str:
     """Format node affinity terms for a message, joined by "or"."""
-    return " or ".join(map(str, terms)) or "one of no terms"
+    return " or ".join(map(str, terms)) or "a match in an empty list of terms"
 
 
 def node_refusals(index: NodeIndex, shape: PodShape) -> Iterator[Refusal]:
@@ -83,7 +83,7 @@ def _pressure_refusals(index: NodeIndex, shape: PodShape) -> Iterator[Refusal]:
     bears_memory_pressure = not shape.best_effort or tolerates(shape.tolerations, MEMORY_PRESSURE)
     for taint in PRESSURES:
         if taint in index.by_taint and not (taint == MEMORY_PRESSURE and bears_memory_pressure):
-            detail = f"is refused by the kubelet, since the node has {taint.key}"
+            detail = f"is rejected by the kubelet, because the node has {taint.key}"
             blocker = Blocker(Filter.TAINTS, "node(s) were under pressure", detail, taint, cause=BlockerCause.KUBELET)
             yield blocker, index.by_taint[taint]
 

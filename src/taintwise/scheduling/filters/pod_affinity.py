@@ -41,12 +41,12 @@ class PodAffinity:
         for term in template.shape.anti_affinity:
             if near := self._domains_of(self._placed_matches(template, term), term.topology_key):
                 selector = _effective_selector(template, term)
-                detail = f"it must not share a {term.topology_key} with pods that match {selector}"
+                detail = f"its pod anti-affinity forbids the same {term.topology_key} as pods that match {selector}"
                 yield _blocker("didn't match pod anti-affinity rules", detail, term), near
         repellers = self._node_usage.possible_repellers(template)
         for other, term in sorted(repellers, key=lambda entry: entry[1].topology_key):
             if self.matches(other, term, template):
-                detail = f"a pod in the same {term.topology_key} repels pods that match {term.selector}"
+                detail = f"a pod in the same {term.topology_key} has anti-affinity to pods that match {term.selector}"
                 blocker = _blocker(
                     "didn't satisfy existing pods anti-affinity rules", detail, term, BlockerCause.REPELLED
                 )
@@ -65,9 +65,8 @@ class PodAffinity:
         is_first = not any(near) and matches_all(template)
         for term, nodes in zip(terms, near, strict=True):
             allowed = self._index.with_label(term.topology_key) if is_first else nodes
-            detail = (
-                f"it must share a {term.topology_key} with a pod that matches {_effective_selector(template, term)}"
-            )
+            selector = _effective_selector(template, term)
+            detail = f"its pod affinity needs the same {term.topology_key} as a pod that matches {selector}"
             yield _blocker("didn't match pod affinity rules", detail, term), self._index.all & ~allowed
 
     def _placed_matches(self, owner: PodTemplate, term: PodTerm) -> list[PodTemplate]:

@@ -27,7 +27,7 @@ from taintwise.scheduling.tolerations import covers, untolerated
 NOT_IN_PROFILE = Blocker(
     Filter.NODE_AFFINITY,
     "no Fargate profile matched",
-    "the Fargate profile does not select it",
+    "the Fargate profile does not select the pod",
     cause=BlockerCause.NO_FARGATE_PROFILE,
 )
 
@@ -118,11 +118,11 @@ def _needs_beyond_labels(template: PodTemplate, pool: Pool) -> Iterator[str]:
     """Yield a cause for each need of the pod that a pool's labels and taints cannot decide."""
     shape = template.shape
     if shape.node_name:
-        yield f"whether node {shape.node_name} is in pool {pool.name} is not known"
+        yield f"the input does not show whether node {shape.node_name} is in pool {pool.name}"
     if is_in_gang(template):
         yield GANG_NOT_MODELLED
     if shape.resource_claims:
-        yield f"whether pool {pool.name} has the devices that it claims through DRA is not known"
+        yield f"the input does not show whether pool {pool.name} has the DRA devices that the pod claims"
 
 
 def _tolerates_anything(template: PodTemplate) -> bool:

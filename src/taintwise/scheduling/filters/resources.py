@@ -14,13 +14,15 @@ from taintwise.scheduling.blockers import Blocker, Filter, Refusal
 from taintwise.scheduling.node_index import NodeSet
 from taintwise.scheduling.node_usage import POD_SLOTS, NodeUsage
 
-_NO_SLOT = Blocker(Filter.RESOURCES, "Too many pods", "the node has as many pods as it may", subject=POD_SLOTS)
+_NO_SLOT = Blocker(
+    Filter.RESOURCES, "Too many pods", "the node already runs its maximum number of pods", subject=POD_SLOTS
+)
 
 
 @lru_cache(maxsize=4096)
 def _shortage_blocker(resource: str, amount: int) -> Blocker:
     """Return the blocker for a node that has less than `amount` of the resource free."""
-    detail = f"it requests {format_amount(resource, amount)} of {resource}, and the node has less to give"
+    detail = f"it requests {format_amount(resource, amount)} of {resource}, and the node has less than that free"
     return Blocker(Filter.RESOURCES, f"Insufficient {resource}", detail, subject=resource)
 
 
@@ -31,7 +33,7 @@ def room_refusals(node_usage: NodeUsage, shape: PodShape, served: Mapping[str, N
     """
     for port in shape.host_ports:
         reason = "node(s) didn't have free ports for the requested pod ports"
-        yield Blocker(Filter.PORTS, reason, f"host port {port} is taken"), node_usage.nodes_using_port(port)
+        yield Blocker(Filter.PORTS, reason, f"host port {port} is already in use"), node_usage.nodes_using_port(port)
     yield _NO_SLOT, node_usage.short_of(POD_SLOTS, 1)
     for resource, amount in shape.requests.items():
         if amount > 0:

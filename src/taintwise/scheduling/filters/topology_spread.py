@@ -31,7 +31,7 @@ def with_label_keys(selector: Selector, labels: Labels, keys: tuple[str, ...], o
 
 def missing_topology_blocker(key: str) -> Blocker:
     """Return the blocker for a node that lacks the label that the pod spreads over."""
-    detail = f"it spreads over {key}, and the node lacks that label"
+    detail = f"its topology spread constraint needs the label {key}, which the node does not have"
     return Blocker(Filter.SPREAD, f"{_REASON} (missing required label)", detail, subject=key)
 
 
@@ -73,7 +73,7 @@ def spread_refusals(index: NodeIndex, node_usage: NodeUsage, template: PodTempla
             most -= 1
         crowded = sum(index.by_label[key][domain] for domain, count in counts.items() if count > most)
         if crowded:
-            detail = f"it would skew the spread over {key} by more than {constraint.max_skew}"
+            detail = f"the spread of its pods over {key} would exceed maxSkew {constraint.max_skew}"
             yield Blocker(Filter.SPREAD, _REASON, detail, subject=key), crowded
 
 

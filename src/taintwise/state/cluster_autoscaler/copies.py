@@ -85,13 +85,13 @@ def ask_healthy_nodes(question: Question, nodes: list[Node]) -> ScaleUpAnswer:
     # The cloud provider, and not the autoscaler, picks the zone of a group's new node.
     if other_zones := {node.zone for node in refusing} - {node.zone for node in accepting}:
         cause = f"a new node of pool {question.pool.name} may start in {named('zone', sorted(other_zones))}"
-        return with_unknown(best, f"{cause}, where it would not take the pod")
+        return with_unknown(best, f"{cause}, where the pod cannot be scheduled")
     if len(accepting) > len(refusing):
         return best
     refusal = next(answer for answer in answers if answer.answer is Answer.NO)
     reason = refusal.cause if refusal.fit.blockers else "of a taint that the pool does not declare"
     names = named("node", sorted(node.name for node in refusing))
-    cause = f"cluster-autoscaler may copy {names} for pool {question.pool.name}, and such a copy refuses the pod"
+    cause = f"cluster-autoscaler may copy {names} for pool {question.pool.name}, and the pod does not fit such a copy"
     return with_unknown(best, f"{cause} because {reason}")
 
 
@@ -121,11 +121,13 @@ def ask_unhealthy_nodes(question: Question, nodes: list[Node], provider_knows_po
     if best.answer is Answer.NO:
         if remembered or any(blocker.filter is Filter.NODE_AFFINITY for blocker in best.fit.blockers):
             return best
-        return ScaleUpAnswer(PoolFit(unknowns=(f"{cause}, and its last copy may refuse the pod",)), GROWS)
+        return ScaleUpAnswer(
+            PoolFit(unknowns=(f"{cause}, and the pod may not fit the node that it copied last",)), GROWS
+        )
     if any(answer.answer is Answer.NO for answer in answers):
-        return with_unknown(best, f"{cause}, and its last copy may refuse the pod")
+        return with_unknown(best, f"{cause}, and the pod may not fit the node that it copied last")
     if not (remembered or provider_knows_pool):
-        return with_unknown(best, f"{cause}, and the cloud provider may not tell it the pool's labels and taints")
+        return with_unknown(best, f"{cause}, and the cloud provider may not report the pool's labels and taints")
     return best
 
 

@@ -112,7 +112,7 @@ def _ask_reported_group(
 
     answer = _limited_by(replace(answer, growth=growth), answer.growth)
     if _nodes_needed(question, answer, situation) > group.max_size - group.target - added:
-        cause = f"other pods already count on the nodes that node group {group.name} can still add"
+        cause = f"other pods already need the nodes that node group {group.name} can still add"
         return _limited_by(answer, Growth(Answer.UNKNOWN, cause))
     return answer
 
@@ -159,7 +159,7 @@ def _ask_nodes(question: Question, nodes: list[Node], is_managed: bool) -> Scale
         return ScaleUpAnswer(declared, GROWS)
     if pool.node_template and tags.growth_by_tags(state, template, pool, pool.node_template).answer is not Answer.YES:
         cause = f"pool {pool.name} has no healthy node to copy, so cluster-autoscaler may use its node template"
-        return with_unknown(answer, f"{cause}, which does not take the pod")
+        return with_unknown(answer, f"{cause}, which the pod does not fit")
     return answer
 
 

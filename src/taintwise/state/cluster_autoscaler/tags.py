@@ -36,30 +36,38 @@ def growth_by_tags(state: ClusterState, template: PodTemplate, pool: Pool, tags:
     opening = f"pool {pool.name} has no node to copy, and"
     taints = [taint for taint in tags.taints if is_copied(state, taint)]
     if blocking := list(untolerated(template.shape.tolerations, taints)):
-        return Growth(Answer.NO, f"{opening} its {_noun(tags)}s give it the {named('taint', blocking)}")
+        return Growth(Answer.NO, f"{opening} its {_noun(tags)}s give a new node the {named('taint', blocking)}")
 
     label_fit = pool_verdict(template, as_tagged(pool, tags), (), state.cluster.volumes)
     if label_fit.blockers:
         entries = [label_entry(pool, tags, key) for key in labels_in_the_way(template, pool, tags)]
         lacking = f": add {join_words(entries)}" if entries else ""
-        return Growth(Answer.NO, f"{opening} cluster-autoscaler is not told the labels that the pod selects{lacking}")
+        return Growth(
+            Answer.NO,
+            f"{opening} cluster-autoscaler does not know that a new node has the labels that the pod selects{lacking}",
+        )
 
     requested = [resource for resource, amount in template.shape.requests.items() if amount]
     untagged = [name for name in requested if name not in tags.resources and name not in _FROM_INSTANCE_TYPE]
     if untagged and tags.source is TemplateSource.ASG_TAGS and not tags.has_unknown_resources:
         tag = f"k8s.io/cluster-autoscaler/node-template/resources/{untagged[0]}"
         return Growth(
-            Answer.NO, f"{opening} cluster-autoscaler is not told that it has {untagged[0]}: add the tag {tag}"
+            Answer.NO,
+            f"{opening} cluster-autoscaler does not know that a new node has {untagged[0]}: add the tag {tag}",
         )
 
     labels = certain_labels(as_tagged(pool, tags)) | {HOSTNAME_LABEL: "template"}
     room = dict.fromkeys([*_FROM_INSTANCE_TYPE, *requested], _PLENTY) | tags.resources
     node = Node(name="template", labels=FrozenMap(labels), taints=tuple(taints), allocatable=FrozenMap(room))
     if reason := _why_no_room(state, template, node):
-        return Growth(Answer.NO, f"{opening} the node that its {_noun(tags)}s describe refuses the pod: {reason}")
+        return Growth(
+            Answer.NO, f"{opening} the pod does not fit the node that the pool's {_noun(tags)}s describe: {reason}"
+        )
 
     if label_fit.unknowns and _selected_keys(template) & tags.unknown_labels:
-        return Growth(Answer.UNKNOWN, f"{opening} which labels cluster-autoscaler expects on a new node is not known")
+        return Growth(
+            Answer.UNKNOWN, f"{opening} the input does not show which labels cluster-autoscaler expects on a new node"
+        )
     return GROWS
 
 

@@ -111,7 +111,9 @@ def why_pod_is_ignored(node_pool: NodePool, shape: PodShape) -> PoolFit | None:
             return refusal(f"Karpenter ignores a pod that selects on the label {key}", key)
         is_capacity_list = key == CAPACITY_TYPE_LABEL and requirement.operator == "In"
         if is_capacity_list and set(requirement.values).isdisjoint(CAPACITY_TYPES):
-            return refusal(f"Karpenter ignores a pod that asks for {requirement}, which is no capacity type", key)
+            return refusal(
+                f"Karpenter ignores a pod that asks for {requirement}, which is not a valid capacity type", key
+            )
 
     # Karpenter's own Deployment stays off Karpenter's nodes in this way. Only the first term counts here.
     first_term = next(node_selections(provider, shape), ())
@@ -195,7 +197,7 @@ def _well_known_label_fit(node_pool: NodePool, key: str, wanted: Requirements) -
     if takes_any_value and key != CAPACITY_TYPE_LABEL:
         return PoolFit()
     return PoolFit.unknown(
-        f"whether NodePool {node_pool.name} can launch a node with {Selector(wanted or stated)} is not known, "
+        f"it is not known whether NodePool {node_pool.name} can launch a node with {Selector(wanted or stated)}, "
         "because its requirements do not list that value, and the input has no such node of the NodePool"
     )
 
@@ -207,7 +209,7 @@ def _custom_label_fit(node_pool: NodePool, key: str, wanted: Requirements) -> Po
             return PoolFit()
         # Karpenter still launches for a NodePool that contradicts itself here, unless the pod needs the label.
         if not LabelValues(stated).samples() and accepted_by_all(wanted, None):
-            return PoolFit.unknown(f"NodePool {node_pool.name} contradicts itself about the label {key}")
+            return PoolFit.unknown(f"NodePool {node_pool.name} has conflicting requirements for the label {key}")
         return refusal(f"it needs {Selector(wanted)}, which NodePool {node_pool.name} does not offer", key)
 
     if node_pool.pool.unknown_labels:
@@ -215,7 +217,9 @@ def _custom_label_fit(node_pool: NodePool, key: str, wanted: Requirements) -> Po
     if accepted_by_all(wanted, None):
         return PoolFit()
     if node_pool.provider.may_be_well_known(key):
-        return PoolFit.unknown(f"whether NodePool {node_pool.name} can launch a node with the label {key} is not known")
+        return PoolFit.unknown(
+            f"it is not known whether NodePool {node_pool.name} can launch a node with the label {key}"
+        )
     return refusal(
         f"it needs the label {key}, and Karpenter launches a node only for labels that are well known or that "
         f"NodePool {node_pool.name} sets",

@@ -200,7 +200,7 @@ class Launcher:
             stated, asked = of_pool.get(feature, ()), of_pod.get(feature, ())
             is_read_as_absent = not LabelValues(stated).samples() and labels.accepted_by_all(asked, None)
             if is_read_as_absent or _loses_exists(stated + asked):
-                return f"Karpenter may take {Selector(stated + asked)} to allow a node without that label"
+                return f"for {Selector(stated + asked)}, Karpenter may launch a node without that label"
         return ""
 
     def _machines_for(self, wanted: Requirements) -> Machines:
@@ -229,20 +229,19 @@ class Launcher:
             count, may_have_more = distinct_values(possible, self.node_pool.provider.feature_of(key))
             if count < min_values[key] and not may_have_more:
                 return labels.refusal(
-                    f"it leaves {plural(count, 'value')} of {key}, and NodePool {name} has minValues {min_values[key]}",
+                    f"it allows only {plural(count, 'value')} of {key}, "
+                    f"and NodePool {name} has minValues {min_values[key]}",
                     key,
                 )
         if fitting:
             return PoolFit.unknown(
-                f"whether enough instance types suit the pod for the minValues of {unproven[0]} in NodePool {name} "
-                "is not known"
+                f"too few instance types may fit the pod to meet the minValues of {unproven[0]} in NodePool {name}"
             )
         if machines.known:
             return PoolFit.unknown(room.why_unknown(machines.known))
         needs = f"with {Selector(wanted)}" if wanted else "that meets all its requirements"
         return PoolFit.unknown(
-            f"whether NodePool {name} has an instance type {needs} is not known, because the input has no such node of "
-            "the NodePool"
+            f"NodePool {name} may have no instance type {needs}, because the input has no such node of the NodePool"
         )
 
     def _known_value_count(self, key: str, fitting: list[Machine]) -> int:
@@ -348,7 +347,7 @@ def _port_fit(shape: PodShape, overhead: Overhead) -> PoolFit:
             if not ports_conflict(port, used.port):
                 continue
             if used.is_certain:
-                detail = f"DaemonSet {used.daemon_set} takes host port {port} on a new node"
+                detail = f"DaemonSet {used.daemon_set} uses host port {port} on a new node"
                 return PoolFit((Blocker(Filter.PORTS, "checking host port usage", detail),))
-            unknowns.append(f"whether DaemonSet {used.daemon_set} takes host port {port} on a new node is not known")
+            unknowns.append(f"DaemonSet {used.daemon_set} may use host port {port} on a new node")
     return PoolFit.unknown(*unknowns)

@@ -86,19 +86,19 @@ class Room(Struct, frozen=True):
         resource = lacking[0] if lacking else self._missing_resource(possible[0])
         detail = f"it requests {format_amount(resource, self.requests.get(resource, 0))} of {resource}"
         if taken := int(self.overhead.requests.get(resource, NO_AMOUNT).least):
-            detail += f", DaemonSets take {format_amount(resource, taken)} more"
+            detail += f", DaemonSets request {format_amount(resource, taken)} more"
         if not lacking:
-            detail += f", and no instance type of NodePool {name} has that together with its other requests"
+            detail += f", and no instance type of NodePool {name} has enough for all of the pod's requests together"
         elif resource == _DISK:
             detail += f", and the node class of NodePool {name} has a smaller disk"
         elif all(self._allocatable(machine, resource).most == 0 for machine in possible):
-            detail += f", and no instance type that NodePool {name} can launch for it has that resource"
+            detail += f", and no instance type that NodePool {name} can launch for the pod has that resource"
         else:
             largest = max(self._capacity(machine, resource).most for machine in possible)
-            detail += f", and the instance types that NodePool {name} can launch for it have at most "
+            detail += f", and the instance types that NodePool {name} can launch for the pod have at most "
             detail += format_amount(resource, math.ceil(largest))
             if resource in ("cpu", "memory"):
-                detail += ", of which the system takes a part"
+                detail += ", part of which is reserved for the system"
         return PoolFit((Blocker(Filter.RESOURCES, f"Insufficient {resource}", detail, subject=resource),))
 
     def why_unknown(self, known: list[Machine]) -> str:
@@ -107,11 +107,11 @@ class Room(Struct, frozen=True):
         uncertain = list(filter(None, map(self._uncertain_resource, known)))
         for resource, is_limit in uncertain:
             if is_limit:
-                return f"whether a new node would stay within the {resource} limit of NodePool {name} is not known"
+                return f"a new node may exceed the {resource} limit of NodePool {name}"
         # The last resource in the order of the requests is from the type that came nearest.
         resource = max((resource for resource, _ in uncertain), key=self._needed().index)
         return (
-            f"whether NodePool {name} can launch a node with enough {resource} is not known, "
+            f"it is not known whether NodePool {name} can launch a node with enough {resource}, "
             "because neither its requirements nor its nodes show such an instance type"
         )
 

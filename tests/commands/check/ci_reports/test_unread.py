@@ -55,14 +55,14 @@ def test_long_lists_are_grouped_unless_all_is_asked_for(folder):
 
 
 def test_an_object_that_is_not_found_may_be_one_that_was_not_judged(folder):
-    assert "1 thing not judged" in taintwise("explain", "deploy/worker", "-f", ".", cwd=folder).err
+    assert "1 input could not be checked" in taintwise("explain", "deploy/worker", "-f", ".", cwd=folder).err
 
 
 @pytest.mark.parametrize("command", ["check . -n other", "simulate drain -f . --exclude all.json"])
 def test_nothing_to_do_may_be_because_something_was_not_judged(folder, command):
     (folder / "namespace.json").write_text(json.dumps(m.manifest("v1", "Namespace", "shop")))
     done = taintwise(*command.split(), cwd=folder)
-    assert (done.code, "1 thing not judged" in done.err) == (2, True)
+    assert (done.code, "1 input could not be checked" in done.err) == (2, True)
 
 
 def test_where_a_placeholder_decides_the_placement_it_is_unknown(tmp_path):
