@@ -58,7 +58,7 @@ def test_a_repository_without_storage_classes_gets_an_assumption(load, class_nam
     inventory = load(*NODES, stateful_set(class_name, "${SIZE}"))
     answer = taintwise.explain(inventory, "sts/db")
     assert answer.schedulable is True
-    assert any("with no volume in the input" in assumption.message for assumption in answer.assumptions)
+    assert any("not bound" in assumption.message for assumption in answer.assumptions)
     assert errors(inventory) == []
 
 

@@ -20,7 +20,7 @@ from taintwise.scheduling.blockers import Blocker, BlockerCause, Filter
 
 _UNBOUND_IMMEDIATE = "pod has unbound immediate PersistentVolumeClaims"
 _NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
-_USABLE_ANYWHERE = "A PersistentVolumeClaim with no volume in the input is assumed to work on any node."
+_USABLE_ANYWHERE = "A claim that is not bound to a PersistentVolume in the input is assumed to work on any node."
 _NO_CLASS = StorageClass(provisioner="", waits_for_pod=False)
 NodeTerms = tuple[NodeTerm, ...]
 

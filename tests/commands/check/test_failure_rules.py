@@ -172,3 +172,11 @@ def test_what_is_not_known_is_listed_when_the_input_uses_it(check, fields, word)
     (assumption,) = check(m.node("n"), app(**fields)).assumptions
     assert word in assumption.message
     assert "Deployment/default/app" in assumption.message
+
+
+def test_an_unknown_priority_is_listed_only_if_there_are_nodes_to_preempt_on(check):
+    policy = {"cluster": {"pools": [{"name": "general"}]}}
+    workload = app(priorityClassName="high")
+    assert check(workload, policy=policy).assumptions == ()
+    (assumption,) = check(m.node("n"), workload, policy=policy).assumptions
+    assert "preemption is not checked" in assumption.message

@@ -107,7 +107,7 @@ def test_without_nodes_the_answer_is_unknown(tmp_path):
 def test_a_claim_that_files_do_not_show_is_an_assumption(tmp_path):
     answer = ask(tmp_path, "pod/db", m.node("a"), stored("db", volumes=claim("data")))
     assert answer.schedulable
-    assert "PersistentVolumeClaim" in answer.assumptions[0].message
+    assert "claim" in answer.assumptions[0].message
 
 
 def test_a_selector_that_some_releases_misread_is_an_assumption(tmp_path):
