@@ -162,3 +162,67 @@ def test_neither_a_chart_nor_its_values_may_be_outside_the_repository():
     assert [entry.cause for entry in taintwise.load("app").unread] == ["it reads a file outside the repository"]
     write_app({"repo": "https://charts.invalid", "valuesFile": "../../outside/web/values.yaml"})
     assert "outside the repository" in errors("app")[0]
+
+
+def chart_generator(**fields):
+    header = {"apiVersion": "builtin", "kind": "HelmChartInflationGenerator", "metadata": {"name": "web"}}
+    return header | {"name": "web", "releaseName": "web"} | fields
+
+
+@pytest.mark.parametrize("is_inline", [False, True])
+@pytest.mark.parametrize("fields", [{"namespace": "shop"}, {"valuesInline": values("inline")}])
+def test_a_chart_generator_gives_the_same_objects_as_in_kustomize(is_inline, fields):
+    write_chart("app/home/web")
+    generator = chart_generator(chartHome="home", valuesFile="file.yaml", **fields)
+    entry = yaml.safe_dump(generator) if is_inline else "generators/web.yaml"
+    write({"app/kustomization.yaml": {"namespace": "outer", "generators": [entry]}, "app/file.yaml": values("file")})
+    if not is_inline:
+        write({"app/generators/web.yaml": generator})
+    assert_same_as_kustomize("app")
+
+
+def test_the_values_and_resources_beside_a_generator_are_checked_without_the_chart():
+    write(
+        {
+            "app/kustomization.yaml": {"generators": ["web.yaml"], "resources": ["api.yaml"]},
+            "app/web.yaml": chart_generator(repo="https://charts.example.com", valuesFile="file.yaml"),
+            "app/file.yaml": "tolerations:\n- {key: gpu, operator: Exists, value: a}\n",
+            "app/api.yaml": m.deployment("api"),
+        }
+    )
+    result = taintwise.check(taintwise.load("."))
+    assert [(finding.rule, finding.location.file) for finding in result.findings] == [
+        ("invalid-toleration", "app/file.yaml")
+    ]
+    assert (result.workloads, [entry.cause for entry in result.unread]) == (1, ["the chart is not in the cache"])
+
+
+def test_a_chart_generator_in_a_file_with_another_generator_is_not_run():
+    other = {"apiVersion": "builtin", "kind": "ConfigMapGenerator", "metadata": {"name": "settings"}}
+    write({"app/kustomization.yaml": {"generators": ["both.yaml"]}, "app/both.yaml": [chart_generator(), other]})
+    write({"api.yaml": m.deployment("api")})
+    [entry] = taintwise.load(".").unread
+    assert "in a file with other plugins" in entry.detail
+
+
+@pytest.mark.parametrize(
+    ("plugin", "is_read"),
+    [
+        ({"name": "kustomize-build-with-helm"}, True),
+        ({"name": "kustomize-helm-v1.0"}, True),
+        ({"name": "kustomize-envsubst"}, False),
+        ({"name": "kustomize-build-with-helm", "env": [{"name": "OVERLAY", "value": "prod"}]}, False),
+        ({}, False),
+    ],
+)
+def test_an_argo_plugin_that_only_builds_a_kustomization_is_read(plugin, is_read):
+    write_chart("app/charts/web")
+    write_app({"skipHooks": True})
+    source = {"repoURL": "https://git.example.com/shop/repository", "path": "app", "plugin": plugin}
+    header = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": "web"}}
+    write({"argo.yaml": header | {"spec": {"source": source}}})
+    inventory = taintwise.load(".")
+    [cluster] = inventory.clusters
+    assert [bool(workload.origin.release) for workload in cluster.workloads] == [is_read]
+    assert len(inventory.unread) == (0 if is_read else 1)
+    assert any("is assumed to run only" in note.message for note in cluster.assumptions) == is_read

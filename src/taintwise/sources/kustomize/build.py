@@ -22,7 +22,13 @@ from taintwise.formats.yaml_reader import read_yaml
 from taintwise.model.errors import InputError
 from taintwise.model.origins import Location, Origin, OriginKind
 from taintwise.sources.helm.values import with_value
-from taintwise.sources.kustomize.kustomizations import Kustomization, Reference, Remote, kustomizations_under
+from taintwise.sources.kustomize.kustomizations import (
+    Kustomization,
+    Reference,
+    Remote,
+    is_chart_generator,
+    kustomizations_under,
+)
 from taintwise.sources.kustomize.patches import with_optional_patches
 from taintwise.sources.kustomize.source_map import KustomizeSourceMap, Overlay
 from taintwise.sources.obstacles import Obstacle, ObstacleError
@@ -233,6 +239,9 @@ class _Stage:
             elif reference.field != "helmcharts" and (path := self._add_reference(kustomization, reference, number)):
                 # The text may have a prefix, as in a generator's `key=file`.
                 data = with_value(data, reference.at, dig(data, *reference.at).removesuffix(reference.text) + path)
+        # taintwise has rendered the generators' charts, so kustomize must not run those generators.
+        for generator_position in kustomization.chart_generators():
+            left_out.append((kustomization.spelling("generators"), generator_position))
         for key, position in reversed(left_out):
             data = {**data, key: [entry for at, entry in enumerate(data[key]) if at != position]}
         if folder in self._chart_objects:
@@ -343,10 +352,20 @@ def _refuse_unsafe_references(kustomization: Kustomization, references: list[Ref
             raise ObstacleError(Obstacle.OUTSIDE, "" if reference.remote else reference.text, reference.location)
         if reference.remote and not (is_file(reference.path) or kustomization.inner(reference)):
             raise ObstacleError(Obstacle.PATH_MISSING, "the remote base has no kustomization", reference.location)
-    if kustomization.get("helmChartInflationGenerator"):
+    _refuse_plugins(kustomization, advice)
+
+
+def _refuse_plugins(kustomization: Kustomization, advice: str) -> None:
+    """Raise ObstacleError if kustomize would run a plugin, or would have to run helm itself."""
+    file = str(kustomization.file)
+    if kustomization.document and kustomization.get("helmChartInflationGenerator"):
         at = kustomization.document.origin.locate((kustomization.spelling("helmChartInflationGenerator"),))
         raise ObstacleError(Obstacle.PLUGIN, "it uses helmChartInflationGenerator, and not helmCharts", at, advice)
-    for plugin in kustomization.plugins():
-        if plugin.api_version != "builtin" or plugin.kind == "HelmChartInflationGenerator":
+    plugins = kustomization.plugins()
+    for plugin in plugins:
+        if plugin.api_version != "builtin":
             detail = f"it uses the plugin {plugin.kind}, which is not run"
             raise ObstacleError(Obstacle.PLUGIN, detail, Location(file, 1), advice)
+    if sum(map(is_chart_generator, plugins)) > sum(map(len, kustomization.chart_generators().values())):
+        detail = "it has a HelmChartInflationGenerator in a folder, in a remote file, or in a file with other plugins"
+        raise ObstacleError(Obstacle.PLUGIN, detail, Location(file, 1), advice)

@@ -164,19 +164,51 @@ class Kustomization(Struct, frozen=True):
         return replace(reference, path=join_path(tree, path), boundary=Boundary(tree), remote=Remote.PULLED)
 
     def helm_charts(self) -> list[Document]:
-        """Return the entries of `helmCharts`. Raise InputError if the field is not a list of mappings."""
+        """Return the charts to render: the entries of `helmCharts`, and then the chart generators.
+
+        Raise InputError if `helmCharts` is not a list of mappings.
+        """
+        charts: list[Document] = []
         entries = self.get("helmCharts")
-        if not entries or self.document is None:
-            return []
-        key = self.spelling("helmCharts")
-        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-            raise self.document.error("helmCharts must be a list of mappings", (key,))
-        return Field.at(self.document, key).item_documents()
+        if entries and self.document:
+            key = self.spelling("helmCharts")
+            if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+                raise self.document.error("helmCharts must be a list of mappings", (key,))
+            charts += Field.at(self.document, key).item_documents()
+        for generators in self.chart_generators().values():
+            charts += generators
+        return charts
+
+    def chart_generators(self) -> dict[int, list[Document]]:
+        """Return the HelmChartInflationGenerator objects, by the position of their entry in `generators`.
+
+        Such an object has the same fields as an entry of `helmCharts`. An entry of `generators` is left out if it is a
+        folder, or if it also configures another generator.
+        """
+        entries = self.get("generators")
+        if not isinstance(entries, list):
+            return {}
+        files = {reference.at: reference for reference in self.references("generators")}
+        generators = {}
+        for position, entry in enumerate(entries):
+            if file := files.get((self.spelling("generators"), position)):
+                documents = [] if file.remote else source_documents(file.path, file.boundary)
+            else:
+                documents = inline_documents(entry, str(self.file)) if isinstance(entry, str) else []
+            if documents and all(map(is_chart_generator, documents)):
+                generators[position] = documents
+        return generators
+
+    def values_references(self, chart: Document, field: str) -> list[Reference]:
+        """Return the files that one field of a chart's entry names, such as `valuesFile`."""
+        references = _references(field_of(chart.data, field), self, chart, (spelling_in(chart.data, field),))
+        return [self._in_cache(reference) if reference.remote else reference for reference in references]
 
     def chart_folder(self, entry: Document) -> Path:
         """Return the folder in which kustomize looks for the chart of an entry of `helmCharts`, before it pulls."""
         name, version, repository = (str(field_of(entry.data, key) or "") for key in ("name", "version", "repo"))
-        home = Path(str(field_of(self.get("helmGlobals"), "chartHome") or "charts"))
+        settings = entry.data if is_chart_generator(entry) else self.get("helmGlobals")
+        home = Path(str(field_of(settings, "chartHome") or "charts"))
         if version and repository:
             home /= f"{name}-{version}"
         return join_path(self.folder, str(home / name).replace("\0", ""))
@@ -218,6 +250,11 @@ class Kustomization(Struct, frozen=True):
                 if isinstance(entry, str) and _is_inline(entry):
                     configurations += inline_documents(entry, str(self.file))
         return configurations
+
+
+def is_chart_generator(document: Document) -> bool:
+    """Return whether a plugin's configuration is for kustomize's built-in generator that renders a Helm chart."""
+    return (document.api_version, document.kind) == ("builtin", "HelmChartInflationGenerator")
 
 
 def spelling_in(data: object, field: str) -> str:

@@ -1,4 +1,4 @@
-"""Reads each entry of a kustomization's `helmCharts` as a Helm release.
+"""Reads each entry of a kustomization's `helmCharts`, and each HelmChartInflationGenerator, as a Helm release.
 
 kustomize would pull the chart and run helm itself. taintwise renders the chart in its own sandbox instead, and hands
 the objects to kustomize as resources.
@@ -22,6 +22,7 @@ from taintwise.sources.kustomize.kustomizations import (
     RESOURCE_FIELDS,
     Kustomization,
     field_of,
+    is_chart_generator,
     kustomizations_under,
     spelling_in,
 )
@@ -39,7 +40,7 @@ def kustomizations_with_charts(top: Kustomization) -> Iterator[tuple[Kustomizati
 
     A base that two overlays use may inherit two namespaces. An empty string stands for no namespace.
     """
-    with_charts = [kustomization for kustomization in kustomizations_under(top) if kustomization.get("helmCharts")]
+    with_charts = [kustomization for kustomization in kustomizations_under(top) if kustomization.helm_charts()]
     if not with_charts:
         return
     namespaces: dict[Path, list[str]] = {}
@@ -60,12 +61,14 @@ def kustomizations_with_charts(top: Kustomization) -> Iterator[tuple[Kustomizati
 
 def chart_releases(kustomization: Kustomization, inherited_namespace: str) -> Iterator[Release]:
     """Yield a release for each entry of `helmCharts`. The content of a faulty entry is its error."""
-    for position, entry in enumerate(kustomization.helm_charts()):
-        namespace = _text(entry, "namespace") or inherited_namespace or "default"
+    for entry in kustomization.helm_charts():
+        # kustomize passes its own namespace to the entries of `helmCharts`, but not to a generator.
+        fallback = "" if is_chart_generator(entry) else inherited_namespace
+        namespace = _text(entry, "namespace") or fallback or "default"
         ref = ObjectRef("HelmChart", namespace, _text(entry, "releaseName") or _text(entry, "name") or "unnamed")
         content: Helm | InputError
         try:
-            content = _helm(kustomization, position, entry, namespace)
+            content = _helm(kustomization, entry, namespace)
         except InputError as error:
             content = error
         skips_hooks = field_of(entry.data, "skipHooks") is True
@@ -85,8 +88,8 @@ def _text(entry: Document, field: str) -> str:
     return str(field_of(entry.data, field) or "")
 
 
-def _helm(kustomization: Kustomization, position: int, entry: Document, namespace: str) -> Helm:
-    """Return the chart, the values and the options of the entry at `position`."""
+def _helm(kustomization: Kustomization, entry: Document, namespace: str) -> Helm:
+    """Return the chart, the values and the options of one chart's entry."""
     if not _text(entry, "name"):
         raise entry.error("it names no chart")
     release_name = _text(entry, "releaseName") or _text(entry, "nameTemplate") or _GENERATED_NAME
@@ -98,8 +101,8 @@ def _helm(kustomization: Kustomization, position: int, entry: Document, namespac
         kube_version=_text(entry, "kubeVersion"),
         api_versions=tuple(map(str, api_versions)) if isinstance(api_versions, list) else (),
     )
-    in_file = _values_in_files(kustomization, position, "valuesFile")
-    additional = _values_in_files(kustomization, position, "additionalValuesFiles")
+    in_file = _values_in_files(kustomization, entry, "valuesFile")
+    additional = _values_in_files(kustomization, entry, "additionalValuesFiles")
     inline = Field.at(entry, spelling_in(entry.data, "valuesInline")).as_document()
     merge_mode = _text(entry, "valuesMerge") or "override"
     if merge_mode not in ("override", "merge", "replace"):
@@ -143,12 +146,10 @@ def _chart(kustomization: Kustomization, entry: Document) -> ChartSource:
     return AbsentChart(name, ObstacleError(Obstacle.PATH_MISSING if is_inside else Obstacle.OUTSIDE, str(folder)))
 
 
-def _values_in_files(kustomization: Kustomization, position: int, field: str) -> list[Document]:
-    """Return the documents of the values files that one field of the entry at `position` names."""
+def _values_in_files(kustomization: Kustomization, entry: Document, field: str) -> list[Document]:
+    """Return the documents of the values files that one field of a chart's entry names."""
     documents = []
-    for reference in kustomization.references("helmCharts"):
-        if reference.at[1] != position or str(reference.at[2]).casefold() != field.casefold():
-            continue
+    for reference in kustomization.values_references(entry, field):
         if not is_file(reference.boundary.require(reference.path)):
             raise ObstacleError(Obstacle.PATH_MISSING, str(reference.path))
         for document in values_file(reference.path, reference.boundary):

@@ -93,7 +93,11 @@ class Release:
 
 
 def ref_of(document: Document) -> ObjectRef:
-    """Return a declaration's kind, namespace and name, with defaults for a missing namespace or name."""
+    """Return a declaration's kind, namespace and name, with defaults for a missing namespace or name.
+
+    Unlike `object_ref_of` for pools, this gives a namespace to every object and never raises, because references
+    between releases are looked up by this value. The default name must also be valid as a Helm release's name.
+    """
     namespace, name = (dig(document.data, "metadata", key) for key in ("namespace", "name"))
     return ObjectRef(document.kind, str(namespace or "default"), str(name or "unnamed"), document.group)
 

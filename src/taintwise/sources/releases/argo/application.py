@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from taintwise.decode.pools.fields import Field
 from taintwise.formats.boundary import has_wildcard
@@ -16,6 +17,7 @@ from taintwise.formats.files import CHART_FILE, is_file, is_folder, real_path
 from taintwise.formats.streams import documents_in
 from taintwise.formats.yaml_scalars import plain_scalar
 from taintwise.model.errors import InputError
+from taintwise.model.findings import Assumption, AssumptionKind
 from taintwise.sources.cache.downloads import GitRevision, RemoteChart
 from taintwise.sources.helm.template import HelmOptions
 from taintwise.sources.helm.values import SetValue, Values, merge, with_value
@@ -44,6 +46,23 @@ _HOOKS_THAT_RUN = frozenset({"PreSync", "Sync", "PostSync", "SyncFail", "PreDele
 # The helm-secrets plugin decrypts a values file that is named as `secrets://FILE` or `secrets+age-import://KEY?FILE`.
 _ENCRYPTED_FILE = re.compile(r"secrets(?:\+[\w-]+)?://(?:.*\?)?(.*)")
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+)|(\$))")
+# The words in the name of a plugin that only runs `kustomize build`, such as `kustomize-build-with-helm-v1.0`.
+_KUSTOMIZE_PLUGIN_WORDS = frozenset({"kustomize", "build", "with", "enable", "enabled", "helm", "plugin", "cmp", "v"})
+
+
+class _RepositoryFile(NamedTuple):
+    """A file, and the repository through which the file must be read."""
+
+    repository: Repository
+    path: Path
+
+
+class _ValuesEntry(NamedTuple):
+    """One entry of `valueFiles`, such as `values-*.yaml`, with the files that the entry names."""
+
+    name: str
+    files: list[_RepositoryFile]
+    is_in_remote_chart: bool = False  # if true, `files` is empty, because the chart is not at hand yet
 
 
 def read_application(document: Document, context: Context) -> Iterator[Release]:
@@ -131,13 +150,7 @@ class _SourceReader:
         if not url:
             raise source.error("the source has no repoURL")
         if dig(source.data, "plugin") is not None:
-            with suppress(InputError):
-                # The plugin's input files are not manifests, so they must not be checked as written.
-                folder = self.context.repository.at(path)
-                if Path(path).parts:
-                    self.files.append(folder)
-            plugin = Field.at(source, "plugin", "name").raw_text()
-            raise ObstacleError(Obstacle.PLUGIN, f"the Argo CD plugin {plugin}".strip())
+            return self._with_plugin(path)
         if name := Field.at(source, "chart").raw_text():
             return self._helm(RemoteChart(url if "://" in url else f"oci://{url}", name, version))
         if url.startswith("oci://"):
@@ -152,6 +165,30 @@ class _SourceReader:
                 raise
             return self._helm(AbsentChart(Path(path).name, error))
         return self._in_folder(repository.at(path), repository)
+
+    def _with_plugin(self, path: str) -> Kustomize:
+        """Return the kustomization of a source whose plugin, by its name, only runs `kustomize build`.
+
+        Raise ObstacleError for any other plugin. No plugin is ever run.
+        """
+        name = Field.at(self.source, "plugin", "name").raw_text()
+        words = set(re.findall("[a-z]+", name.lower()))
+        has_settings = dig(self.source.data, "plugin", "env") or dig(self.source.data, "plugin", "parameters")
+        if "kustomize" in words and words <= _KUSTOMIZE_PLUGIN_WORDS and not has_settings:
+            repository = self.context.checkout(_revision(self.source), path, self.source.origin.locate())
+            folder = repository.at(path)
+            top = Kustomization.at(folder, repository.boundary)
+            # Beside a Chart.yaml, such a plugin runs `helm template` first, to write a file for the kustomization.
+            if top and not is_file(folder / CHART_FILE):
+                message = f"The Argo CD plugin {name} is assumed to run only `kustomize build --enable-helm`."
+                self.context.assumptions.append(Assumption(AssumptionKind.NOT_MODELLED, message))
+                return Kustomize(top=top, repository=repository, namespace=self.namespace)
+        with suppress(InputError):
+            # The plugin's input files are not manifests, so they must not be checked as written.
+            folder = self.context.repository.at(path)
+            if Path(path).parts:
+                self.files.append(folder)
+        raise ObstacleError(Obstacle.PLUGIN, f"the Argo CD plugin {name}".strip())
 
     def _in_folder(self, folder: Path, repository: Repository) -> Helm | Kustomize | Manifests:
         """Return the content of a source by the files in its folder, such as Chart.yaml or kustomization.yaml."""
@@ -211,13 +248,12 @@ class _SourceReader:
         assignments: list[SetValue] = []
         obstacle = None
         try:
-            for name, files in self._values_files(helm, chart):
-                if files is not None:
-                    for repository, file in files:
-                        layers += repository.documents(file)
-                else:
-                    # The file is in a remote chart, and is read later. The earlier layers must stay before it.
-                    in_chart += [*layers, name]
+            for entry in self._values_files(helm, chart):
+                for file in entry.files:
+                    layers += file.repository.documents(file.path)
+                if entry.is_in_remote_chart:
+                    # The file is read later, with the chart. The earlier layers must stay before the file.
+                    in_chart += [*layers, entry.name]
                     layers = []
             assignments = list(self._assignments(helm, chart))
         except InputError as error:
@@ -243,33 +279,33 @@ class _SourceReader:
             obstacle=obstacle,
         )
 
-    def _values_files(
-        self, helm: Document, chart: ChartSource
-    ) -> Iterator[tuple[str, list[tuple[Repository, Path]] | None]]:
-        """Yield each entry of `valueFiles` with the files that it adds, or with None for a file in a remote chart.
+    def _values_files(self, helm: Document, chart: ChartSource) -> Iterator[_ValuesEntry]:
+        """Yield each entry of `valueFiles` with the files that the entry adds.
 
         As in Argo CD, a file is used only once, and a pattern leaves out the files that another entry names.
         """
-        entries: list[tuple[str, list[tuple[Repository, Path]] | None]] = []
+        entries: list[_ValuesEntry] = []
         for name in dict.fromkeys(Field.at(helm, "valueFiles").raw_texts()):
             if encrypted := _ENCRYPTED_FILE.fullmatch(name):
                 self.unknown.append(f"the encrypted values file {encrypted[1]}")
             elif isinstance(chart, LocalChart) or name.startswith("$") or "://" in name:
                 try:
-                    entries.append((name, self._files_at(name, chart, helm)))
+                    entries.append(_ValuesEntry(name, self._files_at(name, chart, helm)))
                 except InputError:
                     yield from entries  # the earlier files' tolerations are still checked
                     raise
             else:
-                entries.append((name, None))
-        named = {real_path(file) for name, files in entries if not has_wildcard(name) for _, file in files or ()}
+                entries.append(_ValuesEntry(name, [], is_in_remote_chart=True))
+        named: set[Path] = set()
+        for entry in entries:
+            if not has_wildcard(entry.name):
+                named.update(real_path(file.path) for file in entry.files)
         used: set[Path] = set()
-        for name, files in entries:
-            if files is not None:
-                left_out = used | named if has_wildcard(name) else used
-                files = [(repository, file) for repository, file in files if real_path(file) not in left_out]
-                used.update(real_path(file) for _, file in files)
-            yield name, files
+        for entry in entries:
+            left_out = used | named if has_wildcard(entry.name) else used
+            files = [file for file in entry.files if real_path(file.path) not in left_out]
+            used.update(real_path(file.path) for file in files)
+            yield entry._replace(files=files)
 
     def _assignments(self, helm: Document, chart: ChartSource) -> Iterator[SetValue]:
         """Yield `parameters` and `fileParameters` as helm flags."""
@@ -287,7 +323,7 @@ class _SourceReader:
                 text = json.dumps(repository.text(file))
                 yield SetValue(Field.at(parameter, "name").raw_text(), text, parameter.place(), "set-json")
 
-    def _files_at(self, name: str, chart: ChartSource, helm: Document) -> list[tuple[Repository, Path]]:
+    def _files_at(self, name: str, chart: ChartSource, helm: Document) -> list[_RepositoryFile]:
         """Return the files that a name or a pattern such as `values-*.yaml` refers to, each with its repository.
 
         A name is relative to the chart. With a leading `/` it is relative to the top of the repository, and with
@@ -315,7 +351,7 @@ class _SourceReader:
                 return []
             raise
         self.files += files
-        return [(repository, file) for file in files]
+        return [_RepositoryFile(repository, file) for file in files]
 
     def _sibling_named(self, variable: str) -> Document | None:
         """Return the source that a variable such as `$values` names by its `ref`, or None."""

@@ -10,10 +10,11 @@ from typing import Any
 from taintwise.decode.pools.fields import Field
 from taintwise.formats.documents import Document, dig
 from taintwise.formats.embedded_yaml import parse_embedded_yaml
+from taintwise.formats.label_selectors import LabelSelector, read_selector
 from taintwise.formats.yaml_reader import read_yaml
 from taintwise.formats.yaml_scalars import as_text
 from taintwise.model.errors import InputError
-from taintwise.model.selectors import Requirement, Selector
+from taintwise.model.selectors import Selector
 from taintwise.sources.helm.values import merge, with_value
 from taintwise.sources.obstacles import Obstacle, ObstacleError
 from taintwise.sources.releases.argo.cluster_generator import (
@@ -247,15 +248,8 @@ def _holds_empty_list(repository: Repository, path: Path) -> bool:
 
 def _selector(holder: Document) -> Selector:
     """Return the label selector under `selector`. An absent selector matches everything."""
-    expressions = Field.at(holder, "selector", "matchExpressions").item_documents()
-    labels = {key: as_text(value) for key, value in Field.at(holder, "selector", "matchLabels").raw_mapping().items()}
-    return Selector.equal_to(labels) & Selector(map(_requirement, expressions))
-
-
-def _requirement(expression: Document) -> Requirement:
-    """Convert an entry of a selector's `matchExpressions`."""
-    values = tuple(Field.at(expression, "values").raw_texts())
-    return Requirement(Field.at(expression, "key").raw_text(), Field.at(expression, "operator").raw_text(), values)
+    written = holder.convert(dig(holder.data, "selector") or {}, LabelSelector, ("selector",))
+    return read_selector(written) or Selector(())
 
 
 def _flat(data: Any, prefix: str = "") -> dict[str, str]:
