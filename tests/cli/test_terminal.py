@@ -1,9 +1,7 @@
 """The command line's manners: colour, pipes, signals and start-up."""
 
-import contextlib
 import json
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -13,20 +11,7 @@ from pathlib import Path
 import pytest
 
 from controlplane import manifests as m
-from support.cli import TAINTWISE, taintwise
-
-
-def on_a_terminal(*arguments, **env):
-    reader, writer = pty.openpty()
-    environment = {key: value for key, value in os.environ.items() if key != "NO_COLOR"} | {"TERM": "xterm"} | env
-    with subprocess.Popen([*TAINTWISE, *map(str, arguments)], stdout=writer, stderr=writer, env=environment):
-        os.close(writer)
-        output = b""
-        with contextlib.suppress(OSError):  # Linux reports the other side's end as an error
-            while chunk := os.read(reader, 65536):
-                output += chunk
-    os.close(reader)
-    return output.decode()
+from support.cli import TAINTWISE, on_a_terminal, taintwise
 
 
 def test_colour_is_only_for_a_terminal_that_wants_it(gateway_example):

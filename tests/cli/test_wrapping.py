@@ -1,33 +1,18 @@
 """On a terminal, text wraps at words. Paths, commands and patches stay whole, and piped output is not wrapped."""
 
-import contextlib
 import json
-import os
-import pty
 import subprocess
-import termios
 
 import pytest
 
 from controlplane import manifests as m
-from support.cli import ROOT, TAINTWISE, taintwise
+from support.cli import ROOT, on_a_terminal, taintwise
 from taintwise.commands.common.terminal import Style, Verbatim, paragraphs
 from taintwise.commands.common.wrapping import without_colour, wrap_line
 
 
 def lines_at_80_columns(*arguments, stdout=None):
-    reader, writer = pty.openpty()
-    termios.tcsetwinsize(writer, (24, 80))
-    environment = {key: value for key, value in os.environ.items() if key not in ("NO_COLOR", "COLUMNS")}
-    command = [*TAINTWISE, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=stdout or writer, stderr=writer, env=environment | {"TERM": "xterm"}):
-        os.close(writer)
-        output = b""
-        with contextlib.suppress(OSError):  # Linux reports the other side's end as an error
-            while chunk := os.read(reader, 65536):
-                output += chunk
-    os.close(reader)
-    return without_colour(output.decode()).splitlines()
+    return without_colour(on_a_terminal(*arguments, stdout=stdout)).splitlines()
 
 
 @pytest.mark.parametrize(
