@@ -52,8 +52,8 @@ def test_only_the_claim_can_tolerate_a_device_taint(tmp_path, devices):
     (finding,) = findings(*cluster, template())
     assert "device taint example.com/hot:NoSchedule" in finding.message
     answer = ask(tmp_path, "deploy/train", *cluster, template())
-    assert "claim's request" in answer.remedies[0]
-    assert "may take it" in answer.autoscaler
+    assert "ResourceClaim's request" in answer.remedies[0]
+    assert "may fit on a new node" in answer.autoscaler
     assert not findings(*cluster, template(tolerations=[m.toleration("example.com/hot")]))
 
 

@@ -47,7 +47,7 @@ def test_a_daemon_set_preempts_on_each_full_node(tmp_path):
         tmp_path, "ds/cni", *FULL, m.node("n2"), m.daemonset("cni", cpu=2, priorityClassName="system-node-critical")
     )
     assert (answer.schedulable, answer.remedies) == (True, ())
-    assert "On node n1 its pod gets in by preempting default/batch" in answer.summary
+    assert "On node n1 its pod is scheduled by preempting default/batch" in answer.summary
 
 
 def drained(*objects):

@@ -33,7 +33,7 @@ def errors(inventory):
         ([], None, "StorageClass disk is not in the input"),
         ([storage.storage_class("disk", storage.NO_PROVISIONER)], None, "needs an existing PersistentVolume"),
         ([storage.storage_class("disk", zones=["c"])], False, "creates volumes only for nodes with"),
-        ([storage.storage_class("disk")], True, "a node would take it now"),
+        ([storage.storage_class("disk")], True, "the pod fits on a node now"),
     ],
 )
 def test_a_pending_claim_is_explained_and_is_no_error_for_check(load, objects, schedulable, words):

@@ -46,7 +46,7 @@ def test_the_figures_of_a_full_node(tmp_path):
     explanation = ask(
         tmp_path, "pod/p", m.node("n", cpu=2), stored("old", node="n", cpu="800m"), stored("p", cpu="1900m")
     )
-    assert explanation.groups[0].blockers[0].detail == "it requests 1900m cpu, and the node has 1200m free"
+    assert explanation.groups[0].blockers[0].detail == "the pod requests 1900m cpu, and the node has 1200m free"
 
 
 def test_a_gpu_node_that_advertises_no_gpu_points_to_the_device_plugin(tmp_path):
@@ -60,7 +60,7 @@ def test_a_gpu_node_that_advertises_no_gpu_points_to_the_device_plugin(tmp_path)
 def test_a_gpu_in_use_is_not_blamed_on_the_device_plugin(tmp_path):
     nodes = [m.node("cpu"), with_gpus(m.node("gpu"), 1)]
     explanation = ask(tmp_path, "pod/p", *nodes, gpu_pod("old", node="gpu"), gpu_pod("p"))
-    assert explanation.groups[0].blockers[0].detail == f"it requests 1 {GPU}, and the node has 0 free"
+    assert explanation.groups[0].blockers[0].detail == f"the pod requests 1 {GPU}, and the node has 0 free"
     assert "device plugin" not in " ".join(explanation.remedies)
 
 

@@ -32,7 +32,7 @@ def test_an_object_is_named_as_for_kubectl(tmp_path, target):
         ("deploy/wbe", None, "did you mean web"),
         ("deploy/wbe", "default", "did you mean web -n shop"),
         ("deploy/web", None, "namespaces blog and shop"),
-        ("deploy/api", "shop", "there is one in default"),
+        ("deploy/api", "shop", "that name exists in namespace default"),
         ("pod/api", None, "deployment/api or api-5d8f7-x"),
         ("node/node-b", None, "did you mean node-a"),
         ("deploymnt/api", None, "did you mean deployment"),
@@ -58,7 +58,7 @@ def test_of_two_objects_with_one_name_the_worse_is_shown(tmp_path):
     ("arguments", "code", "text"),
     [
         (["deploy", "web", "-n", "blog"], 0, "schedulable Deployment blog/web"),
-        (["node/node-a"], 0, "Holds back 1 Pending pod: default/api-5d8f7-x."),
+        (["node/node-a"], 0, "The taint blocks 1 Pending pod: default/api-5d8f7-x."),
         (["--pending"], 1, "1 pod: it does not tolerate gpu:NoSchedule"),
         (["--pending", "-l", "app=web"], 0, "No pod waits for a node."),
         (["deploy/wbe"], 2, "did you mean web"),

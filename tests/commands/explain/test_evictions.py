@@ -23,24 +23,24 @@ def evictions(folder, *others, taints=None, **spec):
 )
 def test_the_first_matching_toleration_gives_the_time(tmp_path, tolerations, not_ready, silent, other):
     found = evictions(tmp_path, tolerations=tolerations)
-    triggers = ("its node reports not ready", "its node goes silent", "a NoExecute taint that it does not name")
+    triggers = ("its node becomes NotReady", "its node becomes unreachable", "any other NoExecute taint")
     assert [found[each].after for each in triggers] == [not_ready, silent, other]
 
 
 def test_a_timer_that_is_running_comes_first(tmp_path):
     found = evictions(tmp_path, taints=[m.taint("k", effect="NoExecute")], tolerations=[m.toleration("k", seconds=90)])
-    assert next((trigger, each.after) for trigger, each in found.items()) == ("its node has k:NoExecute", 90)
+    assert next((trigger, each.after) for trigger, each in found.items()) == ("its node has the taint k:NoExecute", 90)
 
 
 def test_a_late_no_schedule_taint_evicts_only_under_the_policy(tmp_path):
-    trigger, late = "its node has late:NoSchedule", [m.taint("late")]
+    trigger, late = "its node has the taint late:NoSchedule", [m.taint("late")]
     assert trigger not in evictions(tmp_path, taints=late)
     assert "taintwise run" in evictions(tmp_path, policy(evict={"taints": ["*"]}), taints=late)[trigger].detail
 
 
 def test_a_drain_waits_for_one_budget_and_is_refused_by_two(tmp_path):
     one, two = m.pdb("web", minAvailable=1), m.pdb("all", labels={}, maxUnavailable=1)
-    assert "budget web allows" in evictions(tmp_path, one)["a drain"].detail
+    assert "PodDisruptionBudget web allows" in evictions(tmp_path, one)["a drain"].detail
     assert evictions(tmp_path, one, two)["a drain"].after is None
 
 

@@ -146,7 +146,7 @@ def test_a_failed_scale_up_ends_the_wait(tmp_path):
 def test_a_pod_that_a_quota_refused(tmp_path):
     message = 'Error creating: pods "web-1-" is forbidden: exceeded quota: small, requested: pods=1'
     explanation = explained(tmp_path, row("1m", message, "FailedCreate"))
-    assert explanation.cause == "the API server refuses it: exceeded quota: small, requested: pods=1"
+    assert explanation.cause == "the API server refuses the pod: exceeded quota: small, requested: pods=1"
     assert "ResourceQuota" in explanation.remedies[0]
 
 

@@ -115,14 +115,17 @@ def test_a_table_without_pods_says_what_to_run(tmp_path, text, message):
 
 @pytest.mark.parametrize(
     ("taint", "state"),
-    [("node.kubernetes.io/disk-pressure", "readiness not shown"), ("node.kubernetes.io/not-ready", "not ready")],
+    [
+        ("node.kubernetes.io/disk-pressure", "does not show whether the node is ready"),
+        ("node.kubernetes.io/not-ready", "The node is not ready"),
+    ],
 )
 def test_a_node_without_labels_or_conditions_gets_no_made_up_pool_or_readiness(tmp_path, taint, state):
     inventory = load(tmp_path, f"Name: n1\nTaints: {taint}:NoSchedule\n")
-    assert f"In no pool that the input names, {state}," in printed(taintwise.explain(inventory, "node/n1"))
+    assert f"{state}. It has 0 pods, and its pool is not known." in printed(taintwise.explain(inventory, "node/n1"))
     assert "untainted" not in printed(taintwise.explain_pending(inventory))
 
 
 def test_a_node_with_a_pool_label_is_in_that_pool(tmp_path):
     inventory = taintwise.load(write(tmp_path, m.node("n1", labels={"karpenter.sh/nodepool": "main"})))
-    assert "In pool main, ready," in printed(taintwise.explain(inventory, "node/n1"))
+    assert "The node is ready. It is in pool main," in printed(taintwise.explain(inventory, "node/n1"))

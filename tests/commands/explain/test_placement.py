@@ -131,12 +131,12 @@ GROWS = {"autoscaler": Autoscaler.CLUSTER_AUTOSCALER}
 @pytest.mark.parametrize(
     ("pool", "cpu", "schedulable", "outlook"),
     [
-        (GROWS, 2, True, "It can help"),
         (GROWS | {"max_size": 1}, 2, False, "is at its maximum size"),
+        (GROWS, 2, True, "The autoscaler can help"),
         ({}, 2, False, "has no autoscaler"),
-        (GROWS, 8, False, "would refuse the pod too"),
-        (GROWS | {"taints": (Taint("gpu", "", "NoSchedule"),)}, 2, False, "would refuse the pod too"),
-        ({"autoscaler": Autoscaler.KARPENTER, "unknown_taints": "a variable"}, 2, None, "It may help"),
+        (GROWS, 8, False, "would not fit on a new node of any pool"),
+        (GROWS | {"taints": (Taint("gpu", "", "NoSchedule"),)}, 2, False, "would not fit on a new node of any pool"),
+        ({"autoscaler": Autoscaler.KARPENTER, "unknown_taints": "a variable"}, 2, None, "The autoscaler may help"),
     ],
 )
 def test_a_full_pool_helps_only_if_it_can_grow_and_a_new_node_would_do(tmp_path, pool, cpu, schedulable, outlook):
@@ -161,4 +161,4 @@ def test_a_pool_that_is_not_declared_is_not_taken_to_grow(tmp_path):
     objects = [m.node("a", labels=POOL), stored("big", node="a", cpu=3), m.deployment("web", cpu=2)]
     answer = ask(tmp_path, "deploy/web", *objects)
     assert answer.schedulable is False
-    assert "A new node like those of pool main would take it" in answer.autoscaler
+    assert "The pod would fit on a new node of pool main" in answer.autoscaler

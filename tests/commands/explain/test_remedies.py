@@ -47,7 +47,7 @@ def test_a_spread_that_counts_tainted_nodes_gets_a_policy(tmp_path):
     (remedy,) = ask(tmp_path, "deploy/web", m.node("a"), m.node("b", taints=[GPU]), web, first).remedies
     assert "nodeTaintsPolicy: Honor" in remedy
     assert (
-        "only 1 of its 2 replicas" in ask(tmp_path, "deploy/web", m.node("a"), m.node("b", taints=[GPU]), web).notes[0]
+        "only 1 of the 2 replicas" in ask(tmp_path, "deploy/web", m.node("a"), m.node("b", taints=[GPU]), web).notes[0]
     )
 
 

@@ -84,7 +84,7 @@ def test_each_job_of_a_cron_job_has_its_own_retries():
 def test_a_job_that_is_not_in_the_input_is_unknown_and_no_error():
     simulation = drained(owned("batch-0", "n1", job()))
     assert (outcomes(simulation), simulation.is_harmful) == ({"batch-0": "unknown"}, False)
-    assert "none" not in summary(simulation)
+    assert summary(simulation) == "1 pod has an unknown outcome."
 
 
 @pytest.mark.parametrize(("management", "outcome"), [("OrderedReady", "pending"), ("Parallel", "moves")])

@@ -43,6 +43,6 @@ def explain_pending(
     if not (cluster.workloads or cluster.nodes):
         message = "nothing to explain: the input has no pods, workloads or nodes"
         if cluster.unread:
-            message += f". It was not read in full: {cluster.unread[0].reason}. {cluster.unread[0].hint}"
+            message += f". Part of the input was not checked: {cluster.unread[0].reason}. {cluster.unread[0].hint}"
         raise InputError(message)
     return replace(pods.explain_pending(ClusterState(cluster), Scope.parse(namespace, selector)), unread=cluster.unread)

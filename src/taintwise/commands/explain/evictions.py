@@ -7,7 +7,7 @@ from taintwise.commands.explain.result import Eviction
 from taintwise.model.nodes import Node
 from taintwise.model.shapes import PodTemplate
 from taintwise.model.taints import NO_EXECUTE, Taint
-from taintwise.model.text import join_words
+from taintwise.model.text import join_words, named
 from taintwise.model.units import Duration
 from taintwise.model.workloads import Pod, Replacement, Workload
 from taintwise.reconcile.eviction.evictor import taints_to_evict_for, untolerated_by
@@ -24,7 +24,7 @@ _UNNAMED_TAINT = Taint("any other key", "", NO_EXECUTE)
 def evictions_of(state: ClusterState, workload: Workload, pod: Pod, template: PodTemplate) -> Iterator[Eviction]:
     """Yield what would evict the pod: first the taints that exist now, then possible taints, and then a drain."""
     if pod.is_static:
-        yield Eviction("any taint, or a drain", None, "never: the kubelet runs it from a file")
+        yield Eviction("any taint, or a drain", None, "never, because this is a static pod")
         return
     tolerations = template.shape.tolerations
     node = state.initial.index.node(pod.node)
@@ -32,19 +32,21 @@ def evictions_of(state: ClusterState, workload: Workload, pod: Pod, template: Po
     evicting = [taint for taint in present if eviction_delay(tolerations, [taint]) is not None]
     if evicting:
         delay = eviction_delay(tolerations, present)
-        timer = f"at most {Duration(delay)} after the timer started, and it is running now" if delay else "now"
-        yield Eviction(f"its node has {join_words(evicting)}", delay, timer)
+        timer = f"within {Duration(delay)}; the eviction timer is already running" if delay else "now"
+        yield Eviction(f"its node has the {named('taint', evicting)}", delay, timer)
     yield from _device_taint_evictions(state, pod)
     if node:
         yield from _policy_evictions(state, pod, node)
     grace = state.policy.cluster.node_monitor_grace_period
     for trigger, taint, lag in (
-        ("its node reports not ready", states.NOT_READY_EVICTS, ""),
-        ("its node goes silent", states.UNREACHABLE_EVICTS, f", which takes {grace} or more"),
+        ("its node becomes NotReady", states.NOT_READY_EVICTS, ""),
+        ("its node becomes unreachable", states.UNREACHABLE_EVICTS, f" (at least {grace} after the last heartbeat)"),
     ):
         if taint not in evicting:
             delay = eviction_delay(tolerations, [taint])
-            yield Eviction(trigger, delay, "never" if delay is None else f"{_delay_phrase(delay)} the taint lands{lag}")
+            yield Eviction(
+                trigger, delay, "never" if delay is None else f"{_delay_phrase(delay)} the taint is added{lag}"
+            )
     # Any other taint is treated like _UNNAMED_TAINT, unless a toleration gives its key a timeout.
     timed_taints = []
     for toleration in tolerations:
@@ -53,8 +55,8 @@ def evictions_of(state: ClusterState, workload: Workload, pod: Pod, template: Po
     for taint in dict.fromkeys([*timed_taints, _UNNAMED_TAINT]):
         if taint not in (*evicting, states.NOT_READY_EVICTS, states.UNREACHABLE_EVICTS):
             delay = eviction_delay(tolerations, [taint])
-            trigger = "a NoExecute taint that it does not name" if taint is _UNNAMED_TAINT else f"the taint {taint}"
-            yield Eviction(trigger, delay, "never" if delay is None else f"{_delay_phrase(delay)} it lands")
+            trigger = "any other NoExecute taint" if taint is _UNNAMED_TAINT else f"the taint {taint}"
+            yield Eviction(trigger, delay, "never" if delay is None else f"{_delay_phrase(delay)} the taint is added")
     yield _drain_eviction(state, workload, pod)
 
 
@@ -84,11 +86,13 @@ def _device_taint_evictions(state: ClusterState, pod: Pod) -> Iterator[Eviction]
         ]
         delay = min((seconds for seconds in delays if seconds is not None), default=None)
         detail = (
-            "never" if delay is None else f"{_delay_phrase(delay)} it lands; the pod's own tolerations do not count"
+            "never"
+            if delay is None
+            else f"{_delay_phrase(delay)} the taint is added; the pod's own tolerations do not count"
         )
-        trigger = "a NoExecute device taint that its claim does not name"
+        trigger = "any other NoExecute device taint"
         yield Eviction(
-            trigger, delay, detail if allocated_devices else f"{detail}, and its claim's are not in the input"
+            trigger, delay, detail if allocated_devices else f"{detail}, and its ResourceClaim is not in the input"
         )
 
 
@@ -104,21 +108,27 @@ def _policy_evictions(state: ClusterState, pod: Pod, node: Node) -> Iterator[Evi
         and (violations := untolerated_by(pod, taints_to_evict_for(evict, node, state.classes)))
     ):
         trigger = f"its node has {join_words(dict.fromkeys(violation.taint for violation in violations))}"
-        yield Eviction(trigger, 0, "taintwise run moves it, unless the policy's evict spares it or a limit holds")
+        yield Eviction(
+            trigger,
+            0,
+            "taintwise run evicts the pod, unless the policy's evict section excludes the pod or a limit is reached",
+        )
 
 
 def _drain_eviction(state: ClusterState, workload: Workload, pod: Pod) -> Eviction:
     """Return what `kubectl drain` would do to the pod."""
     if workload.is_agent and workload.replacement is not Replacement.NODE_BOUND:
-        return Eviction("a drain", None, "never: a drain leaves a DaemonSet's pods")
+        return Eviction("a drain", None, "never, because a drain does not evict a DaemonSet's pods")
     budgets = sorted(budget.name for budget in state.initial.budgets.covering(pod.template))
     if len(budgets) > 1:
-        return Eviction("a drain", None, f"never: the API refuses, since budgets {join_words(budgets)} all cover it")
-    when = f"as soon as disruption budget {budgets[0]} allows" if budgets else "at once"
+        return Eviction(
+            "a drain", None, f"never, because more than one PodDisruptionBudget covers the pod ({join_words(budgets)})"
+        )
+    when = f"as soon as PodDisruptionBudget {budgets[0]} allows" if budgets else "immediately"
     if budgets and (lifted := lifted_budget(pod.template)) and lifted.has_name(budgets[0]):
         when += f" (after the cordon, {lifted.operator} {lifted.how})"
     if pod.owner is None:
-        return Eviction("a drain", 0, f"{when}, with --force; nothing recreates it")
+        return Eviction("a drain", 0, f"{when}, with --force; nothing recreates the pod")
     after = after_eviction(state, pod)
     if after.sequel is not Sequel.REPLACED:
         return Eviction("a drain", 0, f"{when}; {after.reason}")

@@ -27,7 +27,7 @@ from taintwise.state.cluster import ClusterState
 _ONE_POD_ONLY = Blocker(
     Filter.RESOURCES,
     "Too many pods",
-    "a Fargate node runs only the pod that it was made for",
+    "a Fargate node runs only the pod that the node was created for",
     cause=BlockerCause.NO_FARGATE_PROFILE,
 )
 _SELECTION_FILTERS = (Filter.NODE_NAME, Filter.NODE_AFFINITY)

@@ -41,7 +41,8 @@ _CONDITION_AND_REPAIR = {
     CLOUD_UNINITIALIZED.key: (
         "",
         "check that a cloud controller manager is installed, that its own pod tolerates this taint, and that its log "
-        "shows no error. If the cluster should have none, remove --cloud-provider=external from the kubelet",
+        "shows no error. If the cluster does not need a cloud controller manager, remove --cloud-provider=external "
+        "from the kubelet",
     ),
 }
 _NETWORK_NOT_READY = re.compile(r"NetworkPluginNotReady|\bcni\b", re.IGNORECASE)
@@ -56,7 +57,7 @@ def repair_for(state: ClusterState, taint: Taint) -> str:
         if any(_NETWORK_NOT_READY.search(message) for message in messages):
             return _FIX_NETWORK
         if messages and all(messages):
-            return "fix what the node's Ready condition reports, with the help of the kubelet's log"
+            return "fix what the node's Ready condition reports (the kubelet's log has the details)"
     return _CONDITION_AND_REPAIR.get(taint.key, ("", ""))[1]
 
 

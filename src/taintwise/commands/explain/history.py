@@ -22,9 +22,9 @@ _DRAIN_REASONS = {
     ),
     r"disruption budget": (
         "its PodDisruptionBudget allows 0 disruptions",
-        "Run kubectl get pdb -A to find the PodDisruptionBudget. If another replica is Pending or not ready, fix that "
-        "replica first. If the PDB requires every replica, as minAvailable: 1 does for a single replica, run more "
-        "replicas or change the PDB to maxUnavailable: 1.",
+        "Run kubectl get pdb -A to find the PodDisruptionBudget. If another replica is Pending or not ready, fix "
+        "that replica first. If the PDB requires every replica, as minAvailable: 1 does for a single replica, run "
+        "more replicas or change the PDB to maxUnavailable: 1.",
     ),
     r"--ignore-daemonsets": (
         "a DaemonSet owns the pod",
@@ -70,18 +70,23 @@ def explain_progress(workload: Workload, pod: Pod) -> Explanation | None:
             is_reported=True,
         )
     if forbidden := report_with(pod, ReportedOutcome.NOT_CREATED):
-        remedy = "Change the pod, or the policy or the missing object that the message names."
+        remedy = (
+            "Read the API server's message. Then change the pod, change the admission policy, or create the missing "
+            "object."
+        )
         if "quota" in forbidden.message.lower():
             remedy = (
-                "Compare the pod's requests and limits with kubectl describe resourcequota. Set or lower them, run "
-                "fewer pods, or raise the ResourceQuota."
+                "Compare the pod's requests and limits with kubectl describe resourcequota. Set or lower the requests "
+                "and limits, run fewer pods, or raise the ResourceQuota."
             )
         return Explanation(
             object=ref,
             workload=ref,
             schedulable=False,
-            summary=f"The API server refused to create the pod, so the scheduler never saw it: {forbidden.message}.",
-            cause=f"the API server refuses it: {forbidden.message}",
+            summary=(
+                f"The API server refused to create the pod, so the scheduler never saw the pod: {forbidden.message}."
+            ),
+            cause=f"the API server refuses the pod: {forbidden.message}",
             remedies=(remedy,),
             is_reported=True,
         )
@@ -93,7 +98,7 @@ def explain_progress(workload: Workload, pod: Pod) -> Explanation | None:
             progress=Progress.ASSIGNED,
             node=pod.node,
             summary=f"The scheduler has assigned the pod to node {pod.node}, so earlier refusals no longer apply.",
-            cause="it has been assigned to a node",
+            cause="the pod has been assigned to a node",
             is_reported=True,
         )
     request = report_with(pod, ReportedOutcome.NODE_REQUESTED)
@@ -105,8 +110,8 @@ def explain_progress(workload: Workload, pod: Pod) -> Explanation | None:
         schedulable=None,
         progress=Progress.NODE_COMING,
         summary=f"A new node is on its way: {_describe_request(request)}. There is nothing to change yet.",
-        cause="it waits for a new node",
-        notes=("If the pod is still Pending in five minutes, explain it again with its newer events.",),
+        cause="the pod waits for a new node",
+        notes=("If the pod is still Pending in five minutes, run taintwise explain again with the newer events.",),
         is_reported=True,
     )
 
@@ -151,8 +156,8 @@ def overdue_node_note(pod: Pod) -> str:
         return ""
     command = "kubectl get nodeclaims" if request.reporter is Reporter.KARPENTER else "kubectl get nodes"
     return (
-        f"The pod is still Pending, although {_describe_request(request)}. Either that node has not joined, or it "
-        f"refuses the pod because it differs from what the autoscaler expected. {command} shows which."
+        f"The pod is still Pending, although {_describe_request(request)}. Either the new node has not joined, or the "
+        f"pod does not fit the new node. To find out, run: {command}"
     )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from taintwise.model.cluster import Cluster
 from taintwise.model.errors import InputError, closest_matches
 from taintwise.model.nodes import Node
-from taintwise.model.text import join_words
+from taintwise.model.text import join_words, named
 from taintwise.model.unread import unread_error_suffix
 from taintwise.model.workloads import ObjectRef, Pod, Workload
 
@@ -79,7 +79,9 @@ def _resolve_kind(cluster: Cluster, written: str) -> str:
     spellings |= _SHORT_NAMES
     if word not in spellings:
         hint = closest_matches(word, kinds) or sorted(kinds)
-        raise InputError(f"{written} is not a kind that runs pods here; did you mean {join_words(hint, 'or', 12)}?")
+        raise InputError(
+            f"{written} is not a kind of workload in the input; did you mean {join_words(hint, 'or', 12)}?"
+        )
     return spellings[word]
 
 
@@ -116,7 +118,7 @@ def _not_found(cluster: Cluster, kind: str, name: str, namespace: str | None) ->
 
     other_namespaces = sorted(known_namespace for known_namespace, known_name in known if known_name == name)
     if other_namespaces:
-        return InputError(f"{message}; there is one in {join_words(other_namespaces)}")
+        return InputError(f"{message}; that name exists in {named('namespace', other_namespaces)}")
 
     other_kinds = [workload.ref.kind.lower() for workload in cluster.workloads if workload.ref.name == name]
     hints = [f"{other_kind}/{name}" for other_kind in dict.fromkeys(other_kinds)]

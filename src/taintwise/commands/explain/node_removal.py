@@ -108,11 +108,14 @@ def _owner_of(node: Node, pool: Pool | None) -> Autoscaler | None:
 def _summary(node: Node, autoscaler: Autoscaler | None, obstacle_count: int) -> str:
     """Return sentences that say what manages the node (or since when it is deleting), and how many obstacles exist."""
     if node.deleted is not None:
-        owner = f"The node has been deleting since {timestamp(node.deleted)}."
+        owner = f"The node has been Terminating since {timestamp(node.deleted)}."
     elif autoscaler is None:
-        owner = "The input does not show an autoscaler for this node, so cluster-autoscaler's rules were applied."
+        owner = (
+            "The input does not show an autoscaler for this node, so the node was checked against "
+            "cluster-autoscaler's rules."
+        )
     elif autoscaler is Autoscaler.NONE:
-        owner = f"Pool {node.pool} has no autoscaler, so the node stays until someone drains and removes it."
+        owner = f"Pool {node.pool} has no autoscaler, so the node stays until someone drains and removes the node."
     else:
         owner = f"{'Karpenter' if autoscaler is Autoscaler.KARPENTER else autoscaler} manages this node."
     if not obstacle_count:
@@ -137,17 +140,20 @@ def _karpenter_node_obstacles(state: ClusterState, node: Node, pool: Pool | None
         yield RemovalObstacle(
             ObstacleKind.NOT_INITIALIZED,
             "The node lacks the label karpenter.sh/initialized, and Karpenter disrupts only initialized nodes.",
-            "Look for a startup taint that stays, or a resource such as a GPU that the node does not advertise: "
-            "kubectl describe nodeclaims",
+            "Look for a startup taint that was never removed, or a resource such as a GPU that the node does not "
+            "advertise: kubectl describe nodeclaims",
         )
     if pool is None or pool.disruption is None:
         return
     for budget in pool.disruption.zero_budgets:
-        message = f"A disruption budget of NodePool {pool.name} allows 0 nodes for {named('reason', budget.reasons)}."
+        message = (
+            f"A disruption budget of NodePool {pool.name} allows 0 nodes to be disrupted for "
+            f"{named('reason', budget.reasons)}."
+        )
         remedy = "Raise `nodes` in spec.disruption.budgets."
         if budget.schedule:
             message += f' The budget applies only for {budget.duration} after each "{budget.schedule}" (UTC).'
-            remedy = "If that time includes now, wait until the budget ends, or change spec.disruption.budgets."
+            remedy = "If that period is active now, wait until it ends, or change spec.disruption.budgets."
         yield RemovalObstacle(ObstacleKind.POOL_BUDGET, message, remedy)
 
     has_pods_to_move = not all(map(belongs_to_node, active_pods(state, node)))
@@ -160,7 +166,9 @@ def _karpenter_node_obstacles(state: ClusterState, node: Node, pool: Pool | None
         yield RemovalObstacle(ObstacleKind.CONSOLIDATION_OFF, message, "Set consolidateAfter to a time, such as 5m.")
     elif pool.disruption.consolidates_only_empty and has_pods_to_move:
         message = f"NodePool {pool.name} has consolidationPolicy: WhenEmpty, and the node is not empty."
-        yield RemovalObstacle(ObstacleKind.CONSOLIDATION_OFF, message, "Set the policy to WhenEmptyOrUnderutilized.")
+        yield RemovalObstacle(
+            ObstacleKind.CONSOLIDATION_OFF, message, "Set consolidationPolicy to WhenEmptyOrUnderutilized."
+        )
 
 
 def _karpenter_notes(state: ClusterState, node: Node, pool: Pool | None) -> Iterator[str]:
@@ -169,20 +177,23 @@ def _karpenter_notes(state: ClusterState, node: Node, pool: Pool | None) -> Iter
     not_evicted = [pod.key for pod in pods if not (belongs_to_node(pod) or is_evicted_by_karpenter(pod))]
     if not_evicted:
         yield (
-            f"Karpenter does not evict a pod that tolerates {KARPENTER_TAINT}. It will remove the node under "
-            f"{named('pod', not_evicted)}, whatever a PodDisruptionBudget says."
+            f"Karpenter does not evict a pod that tolerates {KARPENTER_TAINT}. Karpenter will remove the node while "
+            f"it still runs {named('pod', not_evicted)}, and no PodDisruptionBudget prevents that."
         )
     if node.annotations.get(DO_NOT_DISRUPT, "true") not in ("true", "false"):
         yield f'The node\'s annotation {DO_NOT_DISRUPT} has no effect. On a node, only the value "true" counts.'
     if pool is None:
         yield (
-            f"NodePool {node.pool} is not in the input, so its disruption settings were not checked. "
-            "Add the output of: kubectl get nodepools -o yaml"
+            f"NodePool {node.pool} is not in the input, so its disruption settings were not checked. Add the output "
+            "of: kubectl get nodepools -o yaml"
         )
     elif deadline := karpenter_deadline_text(state, node):
         yield deadline
     if node.deleted is None:
-        yield "Not checked: prices, the wait of consolidateAfter, and budgets that other nodes have used up."
+        yield (
+            "Not checked: prices, the consolidateAfter delay, and whether other nodes have used up the NodePool's "
+            "disruption budgets."
+        )
     else:
         yield "Not checked: volumes that are still attached, and whether the cloud has terminated the machine."
 
@@ -215,8 +226,8 @@ def _cluster_autoscaler_node_obstacles(state: ClusterState, node: Node, pool: Po
     if shares[resource] >= _UTILIZATION_THRESHOLD:
         yield RemovalObstacle(
             ObstacleKind.UTILIZATION,
-            f"The pods request {shares[resource]:.0%} of the node's {resource}. By default, cluster-autoscaler removes "
-            f"only a node that is below {_UTILIZATION_THRESHOLD:.0%}.",
+            f"The pods request {shares[resource]:.0%} of the node's {resource}. By default, cluster-autoscaler "
+            f"removes only a node that is below {_UTILIZATION_THRESHOLD:.0%}.",
             "Lower the pods' requests, or raise cluster-autoscaler's utilization threshold.",
         )
 
@@ -225,8 +236,8 @@ def _cluster_autoscaler_notes(state: ClusterState, node: Node, pool: Pool | None
     """Yield notes on kube-system pods that have no PodDisruptionBudget, and on what was not checked."""
     if keys := old_system_pods(state, node):
         yield (
-            f"No PodDisruptionBudget covers {named('pod', keys)}. Recent releases of cluster-autoscaler evict such a "
-            "kube-system pod once it is an hour old. With an older release, add a PodDisruptionBudget."
+            f"No PodDisruptionBudget covers {named('pod', keys)}. Recent versions of cluster-autoscaler evict such a "
+            "kube-system pod once it is an hour old. With an older version, add a PodDisruptionBudget."
         )
     unchecked = ["cluster-autoscaler's flags (the defaults are assumed)", "its delays before a scale-down"]
     if pool is None or pool.min_size is None or not _shows_other_nodes(state):
@@ -243,7 +254,7 @@ def _check_destinations(
     if autoscaler in (Autoscaler.CLUSTER_AUTOSCALER, None):
         pods = [pod for pod in pods if not is_expendable(pod)]
     if pods and not _shows_other_nodes(state):
-        return [], ["The input has no other node, so it was not checked whether the pods have anywhere else to run."]
+        return [], ["The input has no other node, so taintwise did not check whether the pods can run anywhere else."]
 
     homeless: defaultdict[str, list[str]] = defaultdict(list)
     unknown: defaultdict[str, list[str]] = defaultdict(list)
@@ -254,7 +265,8 @@ def _check_destinations(
         if isinstance(destination, Pool) and is_karpenter:
             need_new_node.append(pod.key)
         elif isinstance(destination, Pool):
-            homeless[f"only a new node of pool {destination.name} would, and a scale-down adds no node"].append(pod.key)
+            cause = f"a new node of pool {destination.name} is needed, but a scale-down adds no node"
+            homeless[cause].append(pod.key)
         elif destination.code is ReasonCode.FIT_UNKNOWN:
             unknown[_detail(destination)].append(pod.key)
         elif is_karpenter and pool is None:
@@ -265,14 +277,16 @@ def _check_destinations(
     obstacles = []
     for reason, keys in homeless.items():
         namespace, _, name = keys[0].partition("/")
-        message = f"With the node's other pods moved too, no other node takes {named('pod', keys)} ({reason})."
+        message = (
+            f"If all the pods leave this node, {named('pod', keys)} cannot be scheduled on another node ({reason})."
+        )
         remedy = f"Make room on another node. For the details: taintwise explain pod/{name} -n {namespace}"
         obstacles.append(RemovalObstacle(ObstacleKind.NOWHERE_TO_GO, message, remedy, tuple(keys)))
     notes = [f"It is not known where {named('pod', keys)} would run ({reason})." for reason, keys in unknown.items()]
     if need_new_node:
         notes.append(
-            f"Only a new node would take {named('pod', need_new_node)}, so Karpenter consolidates this node only if a "
-            "cheaper node will do."
+            f"A new node is needed for {named('pod', need_new_node)}. So Karpenter consolidates this node only if the "
+            "new node is cheaper."
         )
     return obstacles, notes
 

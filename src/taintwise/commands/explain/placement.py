@@ -20,6 +20,7 @@ from taintwise.model.text import join_words, named, plural, sentence
 from taintwise.scheduling.blockers import Filter
 from taintwise.scheduling.filter_result import FilterResult
 from taintwise.scheduling.node_index import NodeSet
+from taintwise.scheduling.node_usage import POD_SLOTS
 from taintwise.scheduling.tolerations import untolerated
 from taintwise.state.cluster import ClusterState
 
@@ -37,7 +38,7 @@ def explain_placement(state: ClusterState, candidate: Candidate) -> Explanation:
         return replace(
             explanation,
             schedulable=None,
-            summary=sentence(f"whether it can run is not known: {failures[0].cause}"),
+            summary=sentence(f"it is not known whether the pod can run: {failures[0].cause}"),
             cause=failures[0].cause,
             feasible_nodes=(),
             feasible_pools=(),
@@ -45,12 +46,12 @@ def explain_placement(state: ClusterState, candidate: Candidate) -> Explanation:
             scheduler_message="",
             autoscaler="",
             remedies=tuple(failure.remedy for failure in failures),
-            notes=(f"The answer for the pod as it is written: {explanation.summary}",),
+            notes=(f"Apart from that: {explanation.summary}",),
         )
     return replace(
         explanation,
         schedulable=False,
-        summary=sentence("; and ".join(failure.cause for failure in failures)),
+        summary=sentence("; also, ".join(failure.cause for failure in failures)),
         cause=failures[0].cause,
         feasible_nodes=(),
         feasible_pools=(),
@@ -58,7 +59,7 @@ def explain_placement(state: ClusterState, candidate: Candidate) -> Explanation:
         scheduler_message=failures[0].scheduler_message,
         autoscaler="",
         remedies=(*dict.fromkeys(failure.remedy for failure in failures), *explanation.remedies),
-        notes=("The nodes are judged as if that were put right.",) if explanation.groups else (),
+        notes=("The list of nodes below shows what happens after that is fixed.",) if explanation.groups else (),
     )
 
 
@@ -105,7 +106,7 @@ def _explain_nodes_and_pools(state: ClusterState, candidate: Candidate) -> Expla
         autoscaler = autoscaler_outlook(state, candidate, new_nodes, _suitable_nodes(state, candidate))
     remedies = [] if accepting else Remedies(state, candidate).for_groups(groups)
     if not remedies and not groups:
-        remedies = ["Add a node, or give a pool a size."]
+        remedies = ["Add a node, or set a pool's size above 0."]
     explanation = replace(
         explanation,
         scheduler_message=scheduler_message,
@@ -141,13 +142,15 @@ def _suitable_nodes(state: ClusterState, candidate: Candidate) -> NodeSet:
 def _summary(state: ClusterState, groups: list[Group], accepting: list[Group]) -> str:
     """Return the one-sentence answer. `accepting` has the groups that certainly accept the pod."""
     if count := sum(len(group.nodes) for group in accepting):
-        return f"{count:,} of {plural(len(state.initial.nodes), 'node')} would take it."
+        return f"The pod fits on {count:,} of {plural(len(state.initial.nodes), 'node')}."
     if accepting:
         pools = named("pool", [group.pool for group in accepting])
-        return f"No node takes it now, but a new node of {pools} would." if state.initial.nodes else f"It fits {pools}."
+        if state.initial.nodes:
+            return f"The pod fits on no existing node, but would fit on a new node of {pools}."
+        return f"The pod fits {pools}."
     if groups and not groups[0].blockers:
-        return f"It may fit pool {groups[0].pool}: {groups[0].unknowns[0]}."
-    return f"No node or pool{'' if state.cluster.is_complete else ' in the input'} takes it."
+        return f"It is not known whether the pod fits pool {groups[0].pool}: {groups[0].unknowns[0]}."
+    return f"The pod fits no node or pool{'' if state.cluster.is_complete else ' in the input'}."
 
 
 def _cause(groups: list[Group]) -> str:
@@ -157,8 +160,8 @@ def _cause(groups: list[Group]) -> str:
     closest = groups[0]
     if not closest.blockers:
         if not closest.nodes:
-            return "it waits for a new node"
-        return closest.unknowns[0] if closest.unknowns else "a node would take it now"
+            return "the pod waits for a new node"
+        return closest.unknowns[0] if closest.unknowns else "the pod fits on a node now"
     # Prefer the blockers of existing nodes to those of a pool's new node, unless those nodes are for other pods.
     purpose = (is_selected(closest), closest.is_for_other_pods)
     for group in groups:
@@ -171,7 +174,8 @@ def _cause(groups: list[Group]) -> str:
             clauses.append(f"the nodes advertise no {blocker.subject}")
         elif blocker.filter is Filter.RESOURCES and blocker.subject:
             # Leave out the amount, so that pods of different sizes have the same cause.
-            clauses.append(f"too little room ({blocker.subject})")
+            shortage = "room for more pods" if blocker.subject == POD_SLOTS else f"free {blocker.subject}"
+            clauses.append(f"not enough {shortage}")
         else:
             clauses.append(blocker.clause)
     return "; ".join(clauses)
@@ -196,16 +200,19 @@ def _explain_daemon_set(
     parts = []
     if selected:
         count = len(explanation.feasible_nodes)
-        parts.append(f"It can run on {count:,} of the {plural(selected.bit_count(), 'node')} that it selects")
+        parts.append(
+            f"The DaemonSet can run on {count:,} of the {plural(selected.bit_count(), 'node')} that it selects"
+        )
     if pools := [group for group in groups if not group.nodes]:
         fitting = sum(not group.blockers and not group.unknowns for group in pools)
-        parts.append(f"It fits {fitting:,} of the {plural(len(pools), 'declared pool')} that it selects")
+        parts.append(f"The DaemonSet fits {fitting:,} of the {plural(len(pools), 'declared pool')} that it selects")
     if gaps:
-        parts.append(f"Taints keep a new pod off {named('node', index.names(gaps))}")
+        parts.append(f"Taints block a new pod on {named('node', index.names(gaps))}")
     if options:
         victims = join_words(sorted(chain.from_iterable(option.victims for option in preemption_options(options))))
         parts.append(
-            f"On {named('node', sorted(option.node for option in options))} its pod gets in by preempting {victims}"
+            f"On {named('node', sorted(option.node for option in options))} its pod is scheduled by preempting "
+            f"{victims}"
         )
     if pending:
         parts.append(f"Its pod stays Pending on {named('node', index.names(pending))}")
@@ -218,14 +225,18 @@ def _explain_daemon_set(
     unsolved = [group for group in groups if not (group.nodes and preempted.issuperset(group.nodes))]
     remedies = Remedies(state, candidate).for_groups(unsolved)
     running_but_rejected = index.names(running & selected & ~filter_result.feasible)
+    notes = []
+    if running_but_rejected:
+        notes.append(
+            f"The DaemonSet still runs on {named('node', running_but_rejected)}, but a deleted pod would not be "
+            "recreated there."
+        )
     return replace(
         explanation,
         schedulable=False if pending else bool(options) or explanation.schedulable,
         preemptions=preemption_options(options),
-        summary=" ".join(map(sentence, parts)) or "It selects no node or pool.",
+        summary=" ".join(map(sentence, parts)) or "The DaemonSet selects no node or pool.",
         scheduler_message=message,
-        remedies=tuple(remedies if groups else ["Change its nodeSelector or node affinity, or label nodes to match."]),
-        notes=(f"It has a pod on {join_words(running_but_rejected)} now, which would not come back if deleted.",)
-        if running_but_rejected
-        else (),
+        remedies=tuple(remedies if groups else ["Change the nodeSelector or node affinity, or label nodes to match."]),
+        notes=tuple(notes),
     )

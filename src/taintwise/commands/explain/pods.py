@@ -35,12 +35,14 @@ from taintwise.model.workloads import ObjectRef, Pod, Workload
 from taintwise.state.cluster import ClusterState
 from taintwise.state.placement import find_placement
 
-_INCOMPLETE_PASTE = "The paste shows neither all of its tolerations nor a FailedScheduling event."
+_INCOMPLETE_PASTE = (
+    "The pasted text is incomplete. It has no FailedScheduling event, and does not show all the pod's tolerations."
+)
 _MOST_STUCK_PODS = 3
-_PLACEHOLDER = "A placeholder decides where its pods run."
+_PLACEHOLDER = "It is not known where the pods can run, because a scheduling field contains a template placeholder."
 _STILL_PENDING = (
-    "If it stays Pending, the cause is one that is not modelled, such as storage capacity or a scheduler that is "
-    "down: read its events."
+    "If the pod stays Pending, read its events. The cause is then something that taintwise does not check, such as "
+    "storage capacity or a scheduler that is down."
 )
 
 
@@ -55,8 +57,11 @@ def explain_subjects(state: ClusterState, subjects: list[Subject]) -> Explanatio
     subject, explanation = min(explained, key=lambda pair: worst_first.index(pair[1].schedulable))
     workload, notes = subject.workload, explanation.notes
     if len(subjects) > 1:
-        which = workload.component or f"the one at {workload.origin.file}:{workload.origin.line}"
-        notes += (f"The input has {len(subjects)} pod templates of this name. This is {which}; none fares worse.",)
+        which = workload.component or f"the template at {workload.origin.file}:{workload.origin.line}"
+        notes += (
+            f"The input has {len(subjects)} pod templates with this name. This answer is for {which}, which has the "
+            "worst result.",
+        )
     return replace(explanation, notes=notes, assumptions=_assumptions(state, [subject]))
 
 
@@ -110,7 +115,7 @@ def _closed_pasted_nodes(state: ClusterState) -> Iterator[Explanation]:
     workload = Workload(ref=ObjectRef("Pod", "default", "unnamed"), template=PodTemplate("default", EMPTY, PodShape()))
     explanation = explain_placement(state, Candidate(workload, state.admitted(workload)))
     if explanation.schedulable is False:
-        summary = "The paste shows no pod. A pod with no tolerations of its own fits none of the pasted nodes."
+        summary = "The pasted text has no pod. A pod without tolerations fits none of the pasted nodes."
         explanation = replace(explanation, remedies=(*unready_without_taint(nodes), *explanation.remedies))
         yield replace(explanation, summary=summary, scheduler_message="", autoscaler="", is_reported=True)
 
@@ -165,7 +170,7 @@ def _with_stuck_predecessors(state: ClusterState, workload: Workload, explanatio
         summary=" ".join(pod.message for pod in blocking[:_MOST_STUCK_PODS]),
         cause=f"pod {blocking[0].pod} is stuck Terminating",
         remedies=(*dict.fromkeys(pod.remedy for pod in blocking[:_MOST_STUCK_PODS]), *explanation.remedies),
-        notes=(f"The nodes below are for the pod that would replace it. {explanation.summary}", *explanation.notes),
+        notes=(f"The nodes below are for the replacement pod. {explanation.summary}", *explanation.notes),
     )
 
 
@@ -237,11 +242,14 @@ def _contradiction(state: ClusterState, workload: Workload, pod: Pod, explanatio
     if not explanation.preemptions:
         is_contradicted |= any(report.reporter is not Reporter.SCHEDULER for report in reports)
     if workload.origin.kind is OriginKind.DESCRIBE:
-        note = "Nothing that the paste shows keeps it off every node, so the cause is in what describe leaves out."
+        note = (
+            "The pasted text does not explain why the pod is Pending. The cause is in a field that kubectl describe "
+            "does not show."
+        )
     elif is_contradicted:
         note = (
-            f"By the objects in the input, the answer would be: {explanation.summary} But {reports[0].reporter} "
-            "disagrees. Either the cause is not in the input, or the cluster has changed since that message."
+            f"The objects in the input give this answer: {explanation.summary} But {reports[0].reporter} disagrees. "
+            "Either the cause is not in the input, or the cluster has changed since that message."
         )
     else:
         return None
@@ -279,14 +287,16 @@ def _bound_pod_notes(state: ClusterState, pod: Pod, explanation: Explanation) ->
     node = state.initial.index.node(pod.node)
     if pod.is_finished or pod.terminating:
         ending = "has finished" if pod.is_finished else "is terminating"
-        yield f"It {ending}. The answer is for a new pod with its spec."
+        yield f"The pod {ending}. This answer is for a new pod with the same spec."
         for stuck in stuck_pods(state, [pod]):
             yield f"{stuck.message} {stuck.remedy}"
     elif pod.phase == "Pending":
-        health = "" if node is None or node.is_ready else ", and the node is not ready"
-        yield f"It is Pending but bound, so it waits for the kubelet, not the scheduler{health}."
+        health = "" if node is None or node.is_ready else " The node is not ready."
+        yield (
+            f"The pod is Pending but already has a node, so it waits for the kubelet and not for the scheduler.{health}"
+        )
     elif pod.phase and node and pod.node not in explanation.feasible_nodes:
-        yield f"It runs on {pod.node}, but once deleted it would not be put there again."
+        yield f"The pod runs on {pod.node}, but its replacement could not be scheduled there."
 
 
 def _with_waiting_pod_notes(state: ClusterState, workload: Workload, pod: Pod, explanation: Explanation) -> Explanation:
@@ -306,7 +316,7 @@ def _with_waiting_pod_notes(state: ClusterState, workload: Workload, pod: Pod, e
         successor = state.admission_chain.successor(workload, pod)
         is_older = successor.shape.tolerations != pod.template.shape.tolerations
         if is_older and explain_placement(state, Candidate(workload, successor)).feasible_nodes:
-            remedy = f"Replace the pod: it is older than the template of {workload.ref}, whose next pod fits."
+            remedy = f"Replace the pod. The template of {workload.ref} has newer tolerations, so a new pod would fit."
             return replace(explanation, remedies=(remedy, *explanation.remedies))
     return explanation
 
@@ -317,15 +327,15 @@ def _with_replica_notes(state: ClusterState, candidate: Candidate, explanation: 
     placed = [pod for pod in workload.pods if pod.occupies_node and not pod.terminating]
     if shortfall := replica_shortfall(state, find_placement(state, candidate.template), workload.replicas):
         limit = (
-            f"only {shortfall.placed} of its {workload.replicas} replicas, because of {join_words(shortfall.taints)}"
+            f"only {shortfall.placed} of the {workload.replicas} replicas, because of {join_words(shortfall.taints)}"
         )
-        remedy = " Set nodeTaintsPolicy: Honor in its spread." if shortfall.constraint else ""
-        return _with_notes(explanation, [f"Even empty, these nodes would take {limit}.{remedy}"])
+        remedy = " Set nodeTaintsPolicy: Honor in topologySpreadConstraints." if shortfall.constraint else ""
+        return _with_notes(explanation, [f"Even if these nodes were empty, they could run {limit}.{remedy}"])
     if explanation.schedulable is not False or not placed or len(placed) < workload.replicas:
         return explanation
     with without_pods(state, placed[:1]):
         can_be_replaced = bool(state.scheduler_with_pods.assess(candidate.template).feasible)
-    note = f"It has the {plural(workload.replicas, 'pod')} that it wants; this is about one more."
+    note = f"The workload already has its {plural(workload.replicas, 'pod')}. This answer is for one more pod."
     if can_be_replaced:
-        note += " A replacement fits once an old pod has gone, so an update needs maxUnavailable above 0."
+        note += " A replacement fits once an old pod has gone, so a rolling update needs maxUnavailable above 0."
     return _with_notes(explanation, [note])

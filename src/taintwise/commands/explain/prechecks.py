@@ -41,7 +41,7 @@ def failed_prechecks(state: ClusterState, candidate: Candidate) -> list[FailedPr
     failures = []
     if not (candidate.is_stored or candidate.workload.is_admitted):
         for cause, remedy in _api_server_refusals(state, candidate):
-            failures.append(FailedPrecheck(f"the API server refuses it: {cause}", remedy))
+            failures.append(FailedPrecheck(f"the API server refuses the pod: {cause}", remedy))
         failures += _queue_and_quota_prechecks(state, candidate)
     failures += _scheduler_prechecks(state, candidate)
     # Beside a certain failure, a possible failure would only hide the cause. The assumptions still name it.
@@ -83,7 +83,7 @@ def _api_server_refusals(state: ClusterState, candidate: Candidate) -> Iterator[
         ("PriorityClass", "" if shape.is_critical else shape.priority_class, cluster.priority_classes),
     ):
         if name and name not in known and input_lists_all(state, candidate, f"{kind.lower()}es"):
-            yield f"{kind} {name} does not exist", f"Create {kind} {name}, or name another."
+            yield f"{kind} {name} does not exist", f"Create {kind} {name}, or use another {kind}."
 
 
 def _scheduler_prechecks(state: ClusterState, candidate: Candidate) -> Iterator[FailedPrecheck]:
@@ -91,16 +91,16 @@ def _scheduler_prechecks(state: ClusterState, candidate: Candidate) -> Iterator[
     template = candidate.template
     if template.shape.has_scheduling_gates:
         yield FailedPrecheck(
-            "it has scheduling gates, so the scheduler does not look at it",
-            "The controller that set spec.schedulingGates must lift them. No toleration helps.",
+            "the pod has scheduling gates, so the scheduler ignores the pod",
+            "The controller that set spec.schedulingGates must remove the gates. A toleration does not help.",
             "Scheduling is blocked due to non-empty scheduling gates",
         )
     prefix = f"0/{len(state.initial.nodes)} nodes are available"
     if not state.initial.nodes or template.shape.node_name:
         return
     if preselected_names(template.shape) == set():
-        cause = "each of its node affinity terms asks for two different node names at once"
-        yield FailedPrecheck(cause, "Give each name a term of its own.", f"{prefix}: pod affinity terms conflict.")
+        cause = "each node affinity term of the pod requires two different node names at the same time"
+        yield FailedPrecheck(cause, "Put each node name in a separate term.", f"{prefix}: pod affinity terms conflict.")
     failures = [binding.failure for binding in bindings_of(state.cluster, template) if binding.failure]
     for failure in sorted(failures, key=scheduler_order):
         yield FailedPrecheck(failure.detail, sentence(failure.remedy), f"{prefix}: {failure.reason}.")

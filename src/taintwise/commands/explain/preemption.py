@@ -55,12 +55,12 @@ def with_preemption(
             how += f", or pods on {at_least}{plural(others, 'other node')}"
         notes: tuple[str, ...] = ()
         if options[0].violations:
-            notes = ("A disruption budget does not stop preemption, and one is broken here.",)
+            notes = ("This preemption violates a PodDisruptionBudget, which the scheduler is allowed to do.",)
         return replace(
             explanation,
             schedulable=True,
-            summary=f"No node takes it as things are, but it gets in by {how}.",
-            cause="it waits for pods of a lower priority to be preempted",
+            summary=f"No node has room now, but the pod can be scheduled by {how}.",
+            cause="the pod waits for pods with a lower priority to be preempted",
             preemptions=preemption_options(options),
             autoscaler="",
             remedies=(),
@@ -70,17 +70,25 @@ def with_preemption(
         return explanation
     if find_preemptions(state, candidate, result, result.undecided, most=1):
         return replace(
-            explanation, schedulable=None, summary=f"It may get in by preempting, but {result.unknown_nodes[0][0]}."
+            explanation,
+            schedulable=None,
+            summary=f"The pod may be scheduled by preempting other pods, but {result.unknown_nodes[0][0]}.",
         )
     shape = result.template.shape
     if shape.has_unknown_priority and not shape.never_preempts:
         if _would_preempt(state, candidate, result, priority=CRITICAL_PRIORITY):
             unknown_cause = f"PriorityClass {shape.priority_class} is not in the input"
             return replace(
-                explanation, schedulable=None, summary=f"It gets in only if it can preempt, and {unknown_cause}."
+                explanation,
+                schedulable=None,
+                summary=(
+                    f"The pod fits only by preempting other pods. Its priority is not known, because {unknown_cause}."
+                ),
             )
     elif shape.never_preempts and _would_preempt(state, candidate, result, never_preempts=False):
-        return replace(explanation, notes=("It outranks pods that are in its way, but its preemptionPolicy is Never.",))
+        return replace(
+            explanation, notes=("The pod could preempt pods with a lower priority, but its preemptionPolicy is Never.",)
+        )
     return explanation
 
 

@@ -112,7 +112,7 @@ class Remedies:
             for blocker in blockers:
                 if blocker.filter is Filter.RESOURCES and blocker.subject in unadvertised:
                     advice = f"if the node has the device, {device_plugin_advice(blocker.subject)}"
-                    steps.append(Step(Cost.MAKE_ROOM, f"{advice}; otherwise add such a node"))
+                    steps.append(Step(Cost.MAKE_ROOM, f"{advice}; otherwise add a node that has the device"))
                 else:
                     steps.append(self._step(blocker))
             by_plan.setdefault(tuple(dict.fromkeys(steps)), []).extend(similar_groups)
@@ -166,8 +166,8 @@ class Remedies:
         if not self._state.scheduler_with_pods.assess(self._candidate.template.with_shape(spread=spread)).feasible:
             return ""
         return (
-            f"Set nodeTaintsPolicy: Honor in its spread over {join_words(topology_keys)}, which now counts nodes "
-            "that taints keep it off. A toleration is the wrong remedy."
+            f"Set nodeTaintsPolicy: Honor in the topology spread constraint for {join_words(topology_keys)}. The "
+            "constraint now counts tainted nodes where the pod cannot run. Do not add a toleration."
         )
 
     def _step(self, blocker: Blocker) -> Step:
@@ -183,21 +183,34 @@ class Remedies:
             case Filter.RESOURCES:
                 return Step(Cost.MAKE_ROOM, _how_to_make_room(blocker))
             case _ if blocker.cause is BlockerCause.DEVICE_TAINT:
-                alternative = "tolerate it in the claim's request (the pod's own tolerations do not count)"
-                return Step(Cost.TOLERATE, f"have the driver or the DeviceTaintRule lift {subject}, or {alternative}")
+                alternative = (
+                    "tolerate the taint in the ResourceClaim's request (the pod's own tolerations do not count)"
+                )
+                return Step(
+                    Cost.TOLERATE,
+                    f"remove the device taint {subject} in the driver or the DeviceTaintRule, or {alternative}",
+                )
             case Filter.DEVICES:
-                return Step(Cost.MAKE_ROOM, f"free the devices of {subject}, or provide more")
+                return Step(Cost.MAKE_ROOM, f"free up devices for {subject}, or add devices")
             case Filter.PORTS:
-                return Step(Cost.MAKE_ROOM, "use another host port, or a node where it is free")
+                return Step(Cost.MAKE_ROOM, "use another host port, or a node where the port is free")
             case _ if blocker.cause is BlockerCause.NODE_POOL:
-                return Step(Cost.RESELECT, "change its nodeSelector or node affinity, or the NodePool's requirements")
+                return Step(
+                    Cost.RESELECT, "change the pod's nodeSelector or node affinity, or the NodePool's requirements"
+                )
             case Filter.NODE_AFFINITY | Filter.NODE_NAME:
-                field = f"nodeSelector's {subject}" if subject else "node affinity"
-                return Step(Cost.RESELECT, f"change its {field}, or label nodes to match")
+                field = f"{subject} in the pod's nodeSelector" if subject else "the pod's node affinity"
+                return Step(Cost.RESELECT, f"change {field}, or label nodes to match")
             case Filter.VOLUMES:
-                return Step(Cost.AFFECT_OTHERS, f"move the data of claim {subject} to a volume that they can reach")
+                return Step(
+                    Cost.AFFECT_OTHERS,
+                    f"move the data of PersistentVolumeClaim {subject} to a volume that is reachable from there",
+                )
             case Filter.SPREAD:
-                return Step(Cost.LOOSEN, f"make its spread over {subject} ScheduleAnyway")
+                return Step(
+                    Cost.LOOSEN,
+                    f"set whenUnsatisfiable: ScheduleAnyway in the topology spread constraint for {subject}",
+                )
         return _pod_affinity_step(blocker)
 
     def _fargate_step(self) -> Step:
@@ -214,62 +227,77 @@ class Remedies:
         if kind is TaintClass.SERVERLESS:
             return self._fargate_step()
         if kind is TaintClass.CORDON:
-            return Step(Cost.WAIT, "run kubectl uncordon once the work there is done (do not tolerate a cordon)")
+            return Step(Cost.WAIT, "run kubectl uncordon when the maintenance is finished (do not tolerate a cordon)")
         description = describe_taint(self._state, taint)
         if kind is TaintClass.STARTUP and self._state.admission_chain.role(self._candidate.workload).must_boot:
-            return Step(Cost.FIX_MISTAKE, f"{self._how_to_tolerate(taint)}, since its role is to run on a booting node")
+            return Step(
+                Cost.FIX_MISTAKE, f"{self._how_to_tolerate(taint)}, because this workload must run on a booting node"
+            )
         if taint.key in removed_boot_taint_keys(self._state, self._candidate.workload):
             return Step(
-                Cost.FIX_MISTAKE, f"{self._how_to_tolerate(taint)}, since the taint goes only once this workload runs"
+                Cost.FIX_MISTAKE,
+                f"{self._how_to_tolerate(taint)}, because the taint is removed only after this workload runs",
             )
         if kind is TaintClass.DISRUPTION:
             return Step(
-                Cost.MAKE_ROOM, f"wait for other nodes, since {description.meaning} (do not tolerate {taint.key})"
+                Cost.MAKE_ROOM, f"wait for other nodes, because {description.meaning} (do not tolerate {taint.key})"
             )
-        action = "wait, or find out what holds it up" if kind is TaintClass.STARTUP else "repair the node"
+        action = (
+            "wait for the node to finish starting, or find out why it is stuck"
+            if kind is TaintClass.STARTUP
+            else "repair the node"
+        )
         if repair := repair_for(self._state, taint):
-            advice = f"repair the node: {repair}. {taint.key} then goes away"
+            advice = f"to repair the node, {repair}. The taint {taint.key} is then removed"
         else:
-            advice = f"{action}: {taint.key} is removed by {description.removed_by}"
+            advice = f"{action}. The taint {taint.key} is removed by {description.removed_by}"
         part = boot_part(self._state, self._candidate.workload)
         is_boot_taint = taint.key in (NOT_READY.key, CLOUD_UNINITIALIZED.key)
         if is_boot_taint and part.stage in (BootStage.SUSPECTED, BootStage.BOOTSTRAP):
             # `fix` keeps such a workload's boot tolerations, so `explain` must not forbid them.
             tolerate = f"if the node needs this pod in order to start ({part.evidence}), {self._how_to_tolerate(taint)}"
             return Step(Cost.WAIT, f"{tolerate}; otherwise {advice}")
-        return Step(Cost.WAIT, f"{advice} (do not tolerate it)")
+        return Step(Cost.WAIT, f"{advice} (do not tolerate this taint)")
 
     def _toleration_step(self, taint: Taint) -> Step:
         """Return the step for a permanent taint: get permission, correct a toleration, or add a toleration."""
         state, workload = self._state, self._candidate.workload
         with_toleration = replace(workload, template=workload.template.with_tolerations([Toleration.of(taint)]))
         if any(forbidden_tolerations(state.policy.restrict, with_toleration, state.role(workload))):
-            return Step(Cost.AFFECT_OTHERS, f"ask to be allowed {taint} in the policy's restrict, which forbids it now")
+            return Step(
+                Cost.AFFECT_OTHERS,
+                f"ask for permission to tolerate {taint}, which the policy's restrict section forbids",
+            )
         miss = mistaken_toleration(state, self._candidate.template, self._shape.tolerations, taint)
         if miss and not workload.managed_by:
             return Step(
                 Cost.FIX_MISTAKE, f"change the toleration {self._shape.tolerations[miss.position]} to {miss.corrected}"
             )
         if taint.key in (*CONTROL_PLANE_KEYS, CRITICAL_ADDONS_KEY) and not workload.is_agent:
-            tolerate = f"only if it is part of the cluster itself, {self._how_to_tolerate(taint)}"
+            tolerate = f"only if the pod is a cluster component, {self._how_to_tolerate(taint)}"
             return Step(Cost.AFFECT_OTHERS, f"{tolerate}; otherwise add worker nodes that do not have this taint")
-        return Step(Cost.TOLERATE, f"if it belongs there, {self._how_to_tolerate(taint)}")
+        return Step(Cost.TOLERATE, f"if the pod belongs there, {self._how_to_tolerate(taint)}")
 
     def _how_to_tolerate(self, taint: Taint) -> str:
         """Say how to add a toleration. A platform's add-on needs the policy's `inject`, because edits are undone."""
         if manager := self._candidate.workload.managed_by:
-            return f"add {Toleration.of(taint)} with the policy's inject ({manager} undoes edits), or untaint a pool"
+            return (
+                f"add {Toleration.of(taint)} with the policy's inject section ({manager} undoes direct edits), or "
+                "untaint a pool"
+            )
         return f"add the toleration {Toleration.of(taint)}"
 
 
 def _pod_affinity_step(blocker: Blocker) -> Step:
     """Return the step for a pod affinity or anti-affinity rule. The blocker's subject is the topology key."""
     if blocker.cause is BlockerCause.REPELLED:
-        return Step(Cost.AFFECT_OTHERS, f"move the pod that repels it from that {blocker.subject}")
-    relax = f"make its rule about the pods in the same {blocker.subject} a preference"
+        return Step(
+            Cost.AFFECT_OTHERS, f"move the pod whose anti-affinity blocks this pod to another {blocker.subject}"
+        )
+    relax = f"change the rule for {blocker.subject} from required to preferred"
     if "anti-affinity" in blocker.reason:
         return Step(Cost.LOOSEN, f"add a node in another {blocker.subject}, run fewer replicas, or {relax}")
-    return Step(Cost.LOOSEN, f"start the pod that it must be near, or {relax}")
+    return Step(Cost.LOOSEN, f"start the pod that the podAffinity requires, or {relax}")
 
 
 def _is_selected(group: Group) -> bool:
@@ -292,4 +320,4 @@ def _how_to_make_room(blocker: Blocker) -> str:
         return f"raise the NodePool's {blocker.subject} limit"
     if blocker.subject == POD_SLOTS:
         return "move a pod away, or add a node"
-    return f"request less {blocker.subject}, or provide more of it"
+    return f"request less {blocker.subject}, or add a node with more {blocker.subject}"

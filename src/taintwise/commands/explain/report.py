@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
+from taintwise.catalog.taints import TaintClass
 from taintwise.commands.common.json_document import json_document
 from taintwise.commands.common.terminal import Style, caveat_lines, paragraphs
 from taintwise.commands.explain import node_report
@@ -60,7 +61,7 @@ def _explanation_blocks(explanation: Explanation, style: Style) -> list[Iterable
     if remedies:
         blocks.append([style.paint("Remedies, least invasive first:", "bold"), *remedies])
     if evictions:
-        blocks.append([style.paint("What would evict it:", "bold"), *evictions])
+        blocks.append([style.paint("What would evict the pod, and when:", "bold"), *evictions])
     return blocks
 
 
@@ -121,7 +122,7 @@ def _merged_group_lines(similar: list[Group], style: Style) -> Iterator[str]:
     for blocker in first.blockers:
         yield style.wrap(f"{blocker.filter}: {blocker.clause}", "      ")
     for miss in first.near_misses:
-        yield style.wrap(f"near miss: it {miss}", "      ")
+        yield style.wrap(f"near miss: the pod {miss}", "      ")
     for unknown in first.unknowns:
         yield style.wrap(unknown, "      ")
 
@@ -140,8 +141,8 @@ def _hidden_groups_line(groups: list[Group], style: Style) -> Iterator[str]:
     sizes = ((node_count, "more node"), (pool_count, "more declared pool"))
     text = join_words(plural(count, noun) for count, noun in sizes if count)
     if nodes_by_filter:
-        filters = ", ".join(f"{name} {count:,}" for name, count in nodes_by_filter.most_common())
-        text += f" ({filters})"
+        filters = ", ".join(f"{count:,} by {name}" for name, count in nodes_by_filter.most_common())
+        text += f" (rejected: {filters})"
     yield style.wrap(f"{text}; -o json lists them.", "... ")
 
 
@@ -154,15 +155,19 @@ def _pending_blocks(pending: PendingPods, style: Style) -> list[Iterable[str]]:
     if total := sum(not explanation.node for explanation in pending.explanations):
         summary = f"{plural(total, 'Pending pod')}, with {plural(len(causes), 'cause')}."
     elif not pending.has_pods:
-        summary = "The input has no pods, so it does not show whether a pod waits. Add kubectl get pods -A -o yaml."
+        summary = (
+            "The input has no pods, so it does not show whether a pod is Pending. Add the output of: kubectl get pods "
+            "-A -o yaml"
+        )
     elif pending.unread:
         summary = "No pod waits for a node in the part of the input that was read."
     else:
         summary = "No pod waits for a node."
     if hidden := causes[_MOST_CAUSES:]:
-        summary += f" The rarest {len(hidden):,} ({plural(sum(map(len, hidden)), 'pod')}) are in -o json."
+        left_out = plural(len(hidden), "more cause")
+        summary += f" Use -o json to see {left_out} ({plural(sum(map(len, hidden)), 'pod')})."
     if pending.starting:
-        summary += f" Not counted: {plural(pending.starting, 'pod')} already bound, waiting for a kubelet."
+        summary += f" Not counted: {plural(pending.starting, 'pod')} already on a node and waiting for the kubelet."
     return [*(_cause_lines(similar, style) for similar in causes[:_MOST_CAUSES]), [style.wrap(summary)]]
 
 
@@ -173,7 +178,7 @@ def _reported_blocks(causes: list[list[Explanation]], style: Style) -> list[Iter
         blocks += _explanation_blocks(first, style)
         if others:
             names = join_words(explanation.object.name for explanation in others)
-            blocks.append([style.wrap(f"The same holds for {plural(len(others), 'more pod')}: {names}.")])
+            blocks.append([style.wrap(f"The same applies to {plural(len(others), 'more pod')}: {names}.")])
     return blocks
 
 
@@ -188,39 +193,49 @@ def _cause_lines(similar: list[Explanation], style: Style) -> Iterator[str]:
         yield style.wrap(first.notes[0], "   = ")
     yield style.wrap(advice[0], "   = ")
     yield style.wrap(
-        shlex.join(["taintwise", "explain", f"pod/{first.object.name}", "-n", first.object.namespace]), "   = "
+        "For details, run: "
+        + shlex.join(["taintwise", "explain", f"pod/{first.object.name}", "-n", first.object.namespace]),
+        "   = ",
     )
 
 
 def _node_heading(node: NodeExplanation, style: Style) -> Iterator[str]:
     """Yield the node's name, and a line about its pool, state and pods."""
     yield style.paint(node.object.title, "bold")
-    state = "ready" if node.ready else "not ready"
+    sentences = [f"The node is {'ready' if node.ready else 'not ready'}."]
     if not node.is_readiness_known:
-        state = "readiness not shown"
+        sentences = ["The input does not show whether the node is ready."]
     if node.cordoned:
-        state += " and cordoned"
-    pool = f"In pool {node.pool}" if node.is_pool_known else "In no pool that the input names"
-    taints = "" if node.taints else " It has no taints."
-    yield style.wrap(f"{pool}, {state}, with {plural(node.pods, 'pod')}.{taints}", "   = ")
+        sentences.append("It is cordoned.")
+    if node.is_pool_known:
+        sentences.append(f"It is in pool {node.pool}, and has {plural(node.pods, 'pod')}.")
+    else:
+        sentences.append(f"It has {plural(node.pods, 'pod')}, and its pool is not known.")
+    if not node.taints:
+        sentences.append("It has no taints.")
+    yield style.wrap(" ".join(sentences), "   = ")
 
 
 def _taint_lines(explained: TaintExplanation, style: Style) -> Iterator[str]:
     """Yield what one taint means, and the pods and workloads that it affects."""
     since = f", since {explained.added}" if explained.added else ""
-    yield f"{style.paint(str(explained.taint), 'yellow')} {style.paint(f'({explained.kind}{since})')}"
-    texts = [f"{sentence(explained.meaning)} Set by {explained.set_by}; removed by {explained.removed_by}."]
-    for names, noun, start in (
-        (explained.pending_pods, "Pending pod", "Holds back"),
-        ([ref.title for ref in explained.workloads], "workload", "Keeps off"),
-        ([f"{pod} ({Duration(seconds)})" for pod, seconds in explained.evicted], "pod", "Evicts"),
-        (explained.staying, "pod", "Leaves in place, but would not take back,"),
+    kind = "permanent" if explained.kind is TaintClass.LASTING else explained.kind
+    yield f"{style.paint(str(explained.taint), 'yellow')} {style.paint(f'({kind}{since})')}"
+    texts = [
+        f"{sentence(explained.meaning)} The taint is set by {explained.set_by}, and removed by {explained.removed_by}."
+    ]
+    for names, noun, effect in (
+        (explained.pending_pods, "Pending pod", "The taint blocks {}"),
+        ([ref.title for ref in explained.workloads], "workload", "The taint blocks new pods of {}"),
+        ([f"{pod} ({Duration(seconds)})" for pod, seconds in explained.evicted], "pod", "The taint evicts {}"),
+        (explained.staying, "pod", "The taint does not evict {}, but would block a replacement"),
     ):
         if names:
-            texts.append(f"{start} {plural(len(names), noun)}: {join_words(names, most=3)}.")
+            texts.append(f"{effect.format(plural(len(names), noun))}: {join_words(names, most=3)}.")
     if len(texts) == 1:
         is_soft = explained.taint.effect == PREFER_NO_SCHEDULE
-        texts.append("It only lowers the node's score." if is_soft else "It blocks no pod in the input.")
+        effect = "only makes the scheduler prefer other nodes" if is_soft else "blocks no pod in the input"
+        texts.append(f"The taint {effect}.")
     texts[1:1] = [f"Cause: {line}" for line in node_report.describe_conditions(explained.conditions)]
     yield from (style.wrap(text, "   = ") for text in texts)
 
@@ -229,7 +244,7 @@ def _taint_lines(explained: TaintExplanation, style: Style) -> Iterator[str]:
 _MOST_NAMES, _NODES_WHEN_SHORTENED = 500_000, 3
 _SHORTENED = Assumption(
     AssumptionKind.SHORTENED,
-    f"Each group names at most {_NODES_WHEN_SHORTENED} of its nodes. Explain one pod to get them all.",
+    f"Each group names at most {_NODES_WHEN_SHORTENED} of its nodes. To get all the names, explain a single pod.",
 )
 
 

@@ -54,10 +54,10 @@ _FILTER_BY_CAUSE = {
     ReportedCause.POD_AFFINITY: Filter.POD_AFFINITY,
     ReportedCause.DEVICES: Filter.DEVICES,
 }
-_NO_REASON_SHOWN = "the paste shows that it is Pending, but not why"
+_NO_REASON_SHOWN = "the pasted text shows that the pod is Pending, but not why"
 _DNS_WAITS_FOR_NETWORK = (
     "On a new cluster, CoreDNS stays Pending until a network plugin (CNI) makes the nodes Ready. If kubectl get nodes "
-    "shows NotReady, install the network plugin, or find out why it fails."
+    "shows NotReady, install the network plugin, or find out why the plugin fails."
 )
 
 
@@ -100,22 +100,25 @@ def explain_reported(state: ClusterState, workload: Workload, pod: Pod) -> Expla
     remedies = _remedies(state, pod, misses, scheduler)
     if reports:
         cause = cause or reports[0].message
-        summary = f"Going by what {join_words(report.reporter for report in reports)} reported, nothing takes it."
+        summary = f"According to {join_words(report.reporter for report in reports)}, the pod cannot be scheduled."
     else:
         # The taints explain the wait only if no node is left that might accept the pod.
         if not misses or state.pools or sum(len(group.nodes) for group in groups) < len(state.initial.nodes):
             cause = _NO_REASON_SHOWN
             if pod.name.startswith(("coredns-", "kube-dns-")):
                 remedies.append(_DNS_WAITS_FOR_NETWORK)
-        summary = "It is Pending, and the input has no event that says why."
+        summary = "The pod is Pending, and the input has no event that says why."
         if misses:
-            summary += " These taints keep it off the pasted nodes, unless it has a toleration that is not shown."
+            summary += (
+                " The taints below block the pod on the pasted nodes, unless the pod has a toleration that is not "
+                "shown."
+            )
         command = shlex.join(["kubectl", "describe", "pod", pod.name, "-n", pod.template.namespace])
         remedies.append(f"To get the scheduler's reason: {command} | taintwise explain --pending -f -")
 
     notes = [overdue_node_note(pod)]
     if reports and len(nearest) < len(misses):
-        notes.append(f"The nearest miss: {cause}.")
+        notes.append(f"The main cause, on the nodes that are closest to fitting: {cause}.")
     notes += [*condition_notes(state, groups), *_taint_notes(state, nearest, scheduler)]
     return Explanation(
         object=workload.ref,
@@ -228,7 +231,11 @@ def _refusal_group(report: SchedulingReport, refusal: ReportedRefusal, toleratio
         )
         texts = tuple(miss.text for miss in misses if miss)
         return replace(group, blockers=tuple(map(taint_blocker, refusal.taints)), near_misses=texts)
-    detail = "does not tolerate a taint that is not named" if refusal.cause is ReportedCause.TAINT else refusal.text
+    detail = (
+        "does not tolerate a taint that the event does not name"
+        if refusal.cause is ReportedCause.TAINT
+        else refusal.text
+    )
     blocker = Blocker(_FILTER_BY_CAUSE[refusal.cause], refusal.text, detail, subject=refusal.resource)
     return replace(group, blockers=(blocker,))
 
@@ -258,4 +265,6 @@ def _taint_notes(state: ClusterState, nearest: list[_Miss], scheduler: Schedulin
         if known_taint(taint.key) or state.classes.of(taint) is not TaintClass.LASTING:
             yield f"{taint.key} means that {describe_taint(state, taint).meaning}."
     if scheduler and taints:
-        yield "The scheduler names only the first thing that keeps it off each node, so another may lie behind it."
+        yield (
+            "The scheduler reports only the first reason for each node. After you fix that reason, another may appear."
+        )

@@ -36,29 +36,32 @@ _UNDEFINED_LABEL = re.compile(r'label "?([\w./-]+)"? does not have known values'
 _STEP_BY_WORDS = {
     r"unbound .*PersistentVolumeClaims": Step(
         Cost.FIX_MISTAKE,
-        "get its PersistentVolumeClaim bound. kubectl describe pvc shows why the claim is Pending: usually its "
+        "get the pod's PersistentVolumeClaim bound. kubectl describe pvc shows why the claim is Pending: usually its "
         "StorageClass does not exist, no StorageClass is the default, or the provisioner is not running",
     ),
     r"persistentvolumeclaim .* (?:not found|being deleted)": Step(
-        Cost.FIX_MISTAKE, "create that PersistentVolumeClaim in the pod's namespace, or name another claim"
+        Cost.FIX_MISTAKE, "create that PersistentVolumeClaim in the pod's namespace, or use another claim"
     ),
     r"volume node affinity|PersistentVolume's node affinity|volume zone|VolumeZoneConflict": Step(
         Cost.MAKE_ROOM,
-        "its PersistentVolume is tied to another zone or node, which kubectl describe pv shows as Node Affinity. "
-        "Provide a node there that accepts the pod, or move the data to a new volume. A StorageClass with "
+        "the pod's PersistentVolume is tied to another zone or node, which kubectl describe pv shows as Node "
+        "Affinity. Provide a node there that accepts the pod, or move the data to a new volume. A StorageClass with "
         "volumeBindingMode: WaitForFirstConsumer prevents this for new volumes",
     ),
     r"persistent volumes to bind|free storage": Step(
         Cost.MAKE_ROOM,
-        "provide a PersistentVolume that matches its claim and that this node can use, or give the claim a "
+        "provide a PersistentVolume that matches the pod's claim and that this node can use, or give the claim a "
         "StorageClass that can create such a volume there (see kubectl describe pvc)",
     ),
     r"max volume count|MaxVolumeCount": Step(
         Cost.MAKE_ROOM, "add a node, or use a machine type that can attach more volumes"
     ),
-    r"missing required label": Step(Cost.FIX_MISTAKE, "give the nodes the label that its spread has as topologyKey"),
+    r"missing required label": Step(
+        Cost.FIX_MISTAKE, "give the nodes the label that the topology spread constraint uses as its topologyKey"
+    ),
     r"pod affinity rules": Step(
-        Cost.LOOSEN, "check that the pod which its podAffinity asks for runs on a node with room, or relax that rule"
+        Cost.LOOSEN,
+        "check that the pod that the podAffinity requires is running on a node with room, or relax that rule",
     ),
     r"Too many pods|Insufficient pods": Step(
         Cost.MAKE_ROOM,
@@ -66,7 +69,7 @@ _STEP_BY_WORDS = {
         "instance type). Smaller requests do not help",
     ),
     r"max cluster .*limit|cluster node count": Step(
-        Cost.MAKE_ROOM, "raise the autoscaler's limit for the whole cluster, which that message names"
+        Cost.MAKE_ROOM, "raise the autoscaler's limit for the whole cluster, which is named in the message"
     ),
     r"exceed limits|limits have been exhausted": Step(Cost.MAKE_ROOM, "raise spec.limits in the NodePool"),
     r"^no instance type": Step(
@@ -76,10 +79,10 @@ _STEP_BY_WORDS = {
 _STEP_BY_CAUSE = {
     ReportedCause.TAINT: Step(
         Cost.TOLERATE,
-        f"run {_LIST_TAINTS} to see which taint it is. Tolerate a taint that reserves the node only if the pod belongs "
-        "there. A taint such as not-ready or disk-pressure means that the node needs repair",
+        f"run {_LIST_TAINTS} to see which taint it is. Tolerate a taint that reserves the node only if the pod "
+        "belongs there. A taint such as not-ready or disk-pressure means that the node needs repair",
     ),
-    ReportedCause.RESOURCES: Step(Cost.MAKE_ROOM, "request less, or provide more room"),
+    ReportedCause.RESOURCES: Step(Cost.MAKE_ROOM, "lower the pod's requests, or add a node"),
     ReportedCause.POOL_LIMIT: Step(Cost.MAKE_ROOM, "raise the node group's maximum size"),
     ReportedCause.BACKOFF: Step(
         Cost.WAIT,
@@ -88,22 +91,25 @@ _STEP_BY_CAUSE = {
     ),
     ReportedCause.PORTS: Step(
         Cost.MAKE_ROOM,
-        "another pod there uses its host port, so add a node, run fewer replicas, stop that pod, or use another port",
+        "another pod there uses the same host port, so add a node, run fewer replicas, stop that pod, or use another "
+        "port",
     ),
-    ReportedCause.VOLUMES: Step(Cost.MAKE_ROOM, "run kubectl describe pvc to see what its volumes need"),
-    ReportedCause.DEVICES: Step(Cost.MAKE_ROOM, "run kubectl describe resourceclaim to see which devices it needs"),
+    ReportedCause.VOLUMES: Step(Cost.MAKE_ROOM, "run kubectl describe pvc to see what the pod's volumes need"),
+    ReportedCause.DEVICES: Step(
+        Cost.MAKE_ROOM, "run kubectl describe resourceclaim to see which devices the pod needs"
+    ),
     ReportedCause.NO_NODES: Step(
         Cost.MAKE_ROOM, "add a node. If kubectl get nodes lacks a machine that exists, read its kubelet's log"
     ),
     ReportedCause.SPREAD: Step(
         Cost.LOOSEN,
-        "add a node in the emptiest zone, or loosen its topology spread; nodeTaintsPolicy: Honor stops it counting "
-        "tainted nodes",
+        "add a node in the emptiest zone, or relax the topology spread constraint. With nodeTaintsPolicy: Honor, the "
+        "constraint does not count tainted nodes",
     ),
     ReportedCause.POD_AFFINITY: Step(
         Cost.LOOSEN,
-        "add a node, run fewer replicas, or make its pod anti-affinity a preference. If this happens during a "
-        "rollout, set maxUnavailable above 0",
+        "add a node, run fewer replicas, or change the pod anti-affinity from required to preferred. If this happens "
+        "during a rollout, set maxUnavailable above 0",
     ),
 }
 _AFTER_ROOM = (ReportedCause.VOLUMES, ReportedCause.SPREAD, ReportedCause.POD_AFFINITY, ReportedCause.DEVICES)
@@ -113,9 +119,9 @@ def _karpenter_device_step(resource: str) -> Step:
     """Return the step for a pod that requests an extended resource, such as a GPU, and fits no instance type."""
     return Step(
         Cost.MAKE_ROOM,
-        f"the pod requests {resource}, so allow an instance type that has this resource and is large enough. Karpenter "
-        "does not know a resource that only a device plugin adds: declare that resource in a NodeOverlay (alpha), "
-        "remove the request, or use nodes that Karpenter does not manage",
+        f"the pod requests {resource}, so allow an instance type that has this resource and is large enough. "
+        "Karpenter does not know a resource that only a device plugin adds: declare that resource in a NodeOverlay "
+        "(alpha), remove the request, or use nodes that Karpenter does not manage",
     )
 
 
@@ -141,7 +147,7 @@ class ReportedSteps:
         if refusal.cause is ReportedCause.NODE_AFFINITY:
             return [self._selector_step(reporter, refusal)]
         if refusal.cause is ReportedCause.OTHER:
-            return [Step(Cost.MAKE_ROOM, f'no toleration helps, so look into "{refusal.text}"')]
+            return [Step(Cost.MAKE_ROOM, f'a toleration does not help, so investigate "{refusal.text}"')]
         return [_STEP_BY_CAUSE[refusal.cause]]
 
     def nearness(self, refusal: ReportedRefusal, steps: list[Step]) -> Nearness:
@@ -168,10 +174,10 @@ class ReportedSteps:
             change = f"move {taint.key} from the NodePool's taints to its startupTaints"
         else:
             change = (
-                f"cluster-autoscaler takes the startup taint {taint.key} in the group's node template as permanent, so "
-                f"start cluster-autoscaler with --startup-taint={taint.key}"
+                f"cluster-autoscaler treats the startup taint {taint.key} in the node group's template as permanent, "
+                f"so start cluster-autoscaler with --startup-taint={taint.key}"
             )
-        return Step(Cost.FIX_MISTAKE, f"{change} (do not tolerate it)")
+        return Step(Cost.FIX_MISTAKE, f"{change} (do not tolerate this taint)")
 
     def _resource_step(self, reporter: Reporter, resource: str) -> Step:
         """Return the step for "Insufficient cpu" and the like."""
@@ -182,18 +188,19 @@ class ReportedSteps:
         if reporter is not Reporter.SCHEDULER:
             text = f"a new node would be too small, so use a larger machine type or {request_less}"
             if is_extended_resource(resource) or resource == "ephemeral-storage":
-                text += f". A group with no nodes must declare {resource} in its node template"
+                text += f". A node group with no nodes must declare {resource} in its node template"
             return Step(Cost.MAKE_ROOM, text)
         if is_extended_resource(resource):
             return Step(
                 Cost.MAKE_ROOM,
-                f"see whether kubectl describe node lists {resource} under Allocatable. If a node has the device and "
-                f"advertises none, {device_plugin_advice(resource)}. If all are in use, free one or add a node",
+                f"see whether kubectl describe node lists {resource} under Allocatable. If a node has the device but "
+                f"does not advertise it, {device_plugin_advice(resource)}. If all the devices are in use, free a "
+                "device or add a node",
             )
         return Step(
             Cost.MAKE_ROOM,
-            f"{request_less}, or add a node or use larger nodes. Requests count, not usage: see Allocated resources in "
-            "kubectl describe node",
+            f"{request_less}, or add a node or use larger nodes. The scheduler counts requests, not usage: see "
+            "Allocated resources in kubectl describe node",
         )
 
     def _selector_step(self, reporter: Reporter, refusal: ReportedRefusal) -> Step:
@@ -202,12 +209,13 @@ class ReportedSteps:
             text = f"add the label {label[1]} to the NodePool's template, or remove it from the pod's node selection"
             return Step(Cost.RESELECT, text)
         selector = ",".join(f"{key}={value}" for key, value in self._shape.node_selector.items())
-        compare = f"compare its nodeSelector{f' ({selector})' if selector else ''} and node affinity with"
+        compare = f"compare the pod's nodeSelector{f' ({selector})' if selector else ''} and node affinity with"
         if reporter is Reporter.SCHEDULER:
             return Step(Cost.RESELECT, f"{compare} kubectl get nodes --show-labels, and fix the pod or label a node")
         if reporter is Reporter.KARPENTER:
             return Step(Cost.RESELECT, f"{compare} the NodePool's requirements and labels")
         return Step(
             Cost.RESELECT,
-            f"{compare} the group's labels. A group with no nodes must declare its labels in its node template",
+            f"{compare} the node group's labels. A node group with no nodes must declare its labels in its node "
+            "template",
         )

@@ -64,7 +64,7 @@ class Eviction(Struct, frozen=True):
     """Whether and when one event would evict a running pod.
 
     Attributes:
-        trigger: The event, such as "its node goes silent".
+        trigger: The event, such as "its node becomes unreachable".
         after: Seconds from the trigger to the eviction. None if the trigger does not evict the pod.
         detail: The timing in words, with any conditions.
     """

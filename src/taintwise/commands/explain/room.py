@@ -19,8 +19,8 @@ _GPU_WORDS = re.compile(r"gpu|accelerator|nvidia", re.IGNORECASE)
 def device_plugin_advice(resource: str) -> str:
     """Return what to check on a node that should advertise a device, as a clause."""
     return (
-        f"check that the driver and the device plugin for {resource} run there, and that their DaemonSets tolerate "
-        "the node's taints"
+        f"check that the driver and the device plugin for {resource} run there, and that their DaemonSets tolerate the "
+        "node's taints"
     )
 
 
@@ -77,7 +77,7 @@ def with_figures(state: ClusterState, shape: PodShape, nodes: NodeSet, blocker: 
     else:
         amount = format_amount(resource, max(free, 0))
         available = f"the node has {amount} free" if is_one_node else f"these nodes have at most {amount} free"
-    return replace(blocker, detail=f"it requests {format_amount(resource, requested)} {resource}, and {available}")
+    return replace(blocker, detail=f"the pod requests {format_amount(resource, requested)} {resource}, and {available}")
 
 
 def _allocatable(node: Node, resource: str) -> int:

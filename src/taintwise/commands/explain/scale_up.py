@@ -41,16 +41,16 @@ def autoscaler_outlook(
     `suitable_nodes` has the nodes whose labels and permanent taints allow the pod.
     """
     if candidate.workload.is_agent or candidate.template.shape.node_name:
-        return "It cannot help: the pod is tied to its node."
+        return "The autoscaler cannot help, because the pod can run only on its own node."
     helpful_pools = [option.pool.name for option in options if option.scale_up.answer is Answer.YES]
     if helpful_pools:
-        return f"It can help: a new node of {named('pool', helpful_pools)} would take the pod."
+        return f"The autoscaler can help: the pod fits on a new node of {named('pool', helpful_pools)}."
     for option in options:
         if option.scale_up.growth.answer is Answer.YES and option.scale_up.answer is Answer.UNKNOWN:
-            return f"It may help: {option.scale_up.cause}."
+            return f"The autoscaler may help, but this is not certain: {option.scale_up.cause}."
     for option in options:
         if option.scale_up.growth.answer is Answer.UNKNOWN and option.scale_up.answer is Answer.UNKNOWN:
-            return f"It may help: {option.scale_up.growth.cause}."
+            return f"The autoscaler may help, but this is not certain: {option.scale_up.growth.cause}."
     # A pool that is known only from its nodes may also be able to grow.
     declared = {pool.name for pool in (*state.cluster.pools, *pools_to_ask(state))}
     for name, nodes in state.initial.nodes_by_pool.items():
@@ -59,16 +59,16 @@ def autoscaler_outlook(
         fit = can_add_node(state, candidate.template, name).fit
         if not fit.blockers:
             verb = "may" if fit.unknowns else "would"
-            return f"A new node like those of pool {name} {verb} take it. {_why_growth_is_unknown(state)}"
+            return f"The pod {verb} fit on a new node of pool {name}. {_why_growth_is_unknown(state)}"
     for option in options:
         if not option.scale_up.fit.blockers:
-            return f"It cannot help: a new node would take the pod, but {option.scale_up.growth.cause}."
-    return "It cannot help: a new node of any pool in the input would refuse the pod too."
+            return f"The autoscaler cannot help. The pod would fit on a new node, but {option.scale_up.growth.cause}."
+    return "The autoscaler cannot help. The pod would not fit on a new node of any pool in the input."
 
 
 def _why_growth_is_unknown(state: ClusterState) -> str:
     """Say that the input does not show whether a pool can grow, and name a status ConfigMap that was ignored."""
-    message = "The input does not say if that pool can grow."
+    message = "The input does not show whether that pool can grow."
     for namespace, name in state.cluster.autoscaler_statuses:
         if namespace not in STATUS_NAMESPACES:
             trusted = join_words(STATUS_NAMESPACES, "or")

@@ -26,10 +26,14 @@ def matrix(
         return result
     if not any(_has_nodes_or_pools(cluster) for cluster in inventory.clusters):
         raise InputError(
-            "nothing to show: the input has no nodes or pools; add some, or use --cluster"
-            + unread_error_suffix(inventory.unread)
+            "nothing to show: the input has no nodes or pools; add their files with -f, or the live cluster with "
+            "--cluster" + unread_error_suffix(inventory.unread)
         )
-    narrowed = " in that namespace that match that selector" if namespace or selector else ""
+    narrowed = ""
+    if namespace:
+        narrowed += f" in namespace {namespace}"
+    if selector:
+        narrowed += f" that match the selector {selector}"
     raise InputError(f"nothing to show: the input has no workloads{narrowed}{unread_error_suffix(inventory.unread)}")
 
 

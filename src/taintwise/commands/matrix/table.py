@@ -71,7 +71,7 @@ class Matrix(Result, frozen=True):
     unread: tuple[Unread, ...] = ()
 
 
-_UNKNOWN_PLACEMENT = Cell(answer=Answer.UNKNOWN, reasons=("the input does not show all that decides where it runs",))
+_UNKNOWN_PLACEMENT = Cell(answer=Answer.UNKNOWN, reasons=("some of the workload's scheduling fields are not known",))
 
 
 def tabulate(inventory: Inventory, scope: Scope = EVERYWHERE) -> Matrix:
