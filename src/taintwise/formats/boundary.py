@@ -13,6 +13,7 @@ from pathlib import Path
 from taintwise.formats.atomic_write import WriteError, replace_file
 from taintwise.formats.buffers import Buffer
 from taintwise.formats.files import STDIN, is_file, is_folder, marks_folder, read_typed_path, real_path, unreadable
+from taintwise.formats.remembered import remembered
 from taintwise.model.errors import InputError
 from taintwise.model.origins import Location
 from taintwise.model.unread import Unread, UnreadError, UnreadKind
@@ -32,6 +33,7 @@ class OutsideError(UnreadError):
         self.path = path
 
 
+@remembered
 def git_top(path: Path) -> Path | None:
     """Return the top folder of the git work tree that contains the path, or None outside git."""
     real = real_path(path)
@@ -41,12 +43,33 @@ def git_top(path: Path) -> Path | None:
     return None
 
 
+@remembered
 def _is_git_data(folder: Path) -> bool:
     """Return whether git keeps its own data here. `git init --separate-git-dir` gives that folder any name."""
     # macOS and Windows open `.git` under any letter case.
     if folder.name.lower() == ".git":
         return True
-    return is_file(folder / "HEAD") and (is_folder(folder / "objects") or is_file(folder / "commondir"))
+    return is_file(f"{folder}/HEAD") and (is_folder(folder / "objects") or is_file(folder / "commondir"))
+
+
+@remembered
+def _is_inside(roots: frozenset[Path], path: str) -> bool:
+    """Return whether the path, after resolving links, is a root or is below a root with no git data in between."""
+    real = real_path(path)
+    if real in roots:
+        return True
+    return not _is_git_data(real) and _is_real_folder_inside(roots, real.parent)
+
+
+@remembered
+def _is_real_folder_inside(roots: frozenset[Path], folder: Path) -> bool:
+    """Return whether a resolved folder is a root, or is below a root with no git data folder in between."""
+    for place in (folder, *folder.parents):
+        if place in roots:
+            return True
+        if _is_git_data(place):
+            return False
+    return False
 
 
 def has_wildcard(name: str) -> bool:
@@ -59,7 +82,6 @@ class Boundary:
 
     def __init__(self, *roots: Path) -> None:
         self.roots = frozenset(real_path(root) for root in roots)
-        self._held_folders: dict[Path, bool] = {}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Boundary) and self.roots == other.roots
@@ -94,24 +116,7 @@ class Boundary:
 
     def holds(self, path: Path) -> bool:
         """Return whether the path is inside the boundary, after resolving links."""
-        real = real_path(path)
-        if real in self.roots:
-            return True
-        if _is_git_data(real):
-            return False
-        folder = real.parent
-        if folder not in self._held_folders:
-            self._held_folders[folder] = self._holds_real_folder(folder)
-        return self._held_folders[folder]
-
-    def _holds_real_folder(self, folder: Path) -> bool:
-        """Return whether a resolved folder is below a root, with no git data folder in between."""
-        for place in (folder, *folder.parents):
-            if place in self.roots:
-                return True
-            if _is_git_data(place):
-                return False
-        return False
+        return _is_inside(self.roots, str(path))
 
     def require(self, path: Path) -> Path:
         """Return the path unchanged if it is inside the boundary. Otherwise raise OutsideError."""
@@ -131,7 +136,7 @@ class Boundary:
         """Return a file's content. Raise OutsideError, or InputError if the file cannot be read."""
         name = str(self.require(path))
         # A named pipe or a device could keep the run waiting forever. The user may still type one, as in `<(...)`.
-        if os.path.exists(name) and not (is_file(name) or is_folder(name) or real_path(name) in self.roots):  # noqa: PTH110
+        if not is_file(name) and os.path.exists(name) and not (is_folder(name) or real_path(name) in self.roots):  # noqa: PTH110
             raise InputError("not a regular file", name)
         # A file that is named `-` must not be taken for standard input.
         return read_typed_path(f"./{name}" if name == STDIN else name, suggests_names=self.holds(path.parent))

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from taintwise.formats.buffers import Buffer
 from taintwise.formats.limits import MAX_JSON_BYTES, MAX_TEXT_BYTES, TOO_LARGE_FOR_TEXT
+from taintwise.formats.remembered import remembered
 from taintwise.formats.text import json_start, refuse_binary
 from taintwise.model.errors import InputError, did_you_mean
 
@@ -20,6 +21,7 @@ KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization
 TERRAFORM_SUFFIXES = (".tf", ".tofu", ".tf.json", ".tofu.json")
 TERRAGRUNT_FILE = "terragrunt.hcl"
 _MAP_FROM_BYTES = 2**22
+_MOST_REUSED_STEPS = 32
 
 # Unlike pathlib's methods, these never raise. They return False for a loop of links or a path without permission.
 is_file, is_folder = os.path.isfile, os.path.isdir
@@ -32,7 +34,21 @@ def marks_folder(name: str) -> bool:
 
 def real_path(path: str | Path) -> Path:
     """Return the absolute path with all links resolved. A path with a NUL byte is returned unchanged."""
-    return Path(path if "\0" in str(path) else os.path.realpath(path))
+    return _real_path(str(path))
+
+
+@remembered
+def _real_path(path: str) -> Path:
+    """Resolve a path. A file that is not a link reuses its folder's answer, which saves a system call for each step."""
+    if "\0" in path:
+        return Path(path)
+    folder, name = os.path.split(path)
+    # Windows has further kinds of links. The limit on steps keeps the recursion shallow.
+    if os.name == "posix" and name not in ("", ".", "..") and path.count("/") < _MOST_REUSED_STEPS:
+        in_real_folder = _real_path(folder) / name
+        if not os.path.islink(in_real_folder):  # noqa: PTH114 (pathlib's method can raise)
+            return in_real_folder
+    return Path(os.path.realpath(path))
 
 
 def read_typed_path(file: str, suggests_names: bool = True) -> Buffer:

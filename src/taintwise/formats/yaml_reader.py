@@ -100,7 +100,9 @@ class YamlLocator(Struct, eq=False, gc=False):
 
 def split_lines(text: str) -> list[str]:
     """Split text at every character that libyaml counts as a line break."""
-    return re.split("\r\n|[\n\r\x85\u2028\u2029]", text) if "\r" in text or not text.isascii() else text.split("\n")
+    if "\r" in text or "\x85" in text or "\u2028" in text or "\u2029" in text:
+        return re.split("\r\n|[\n\r\x85\u2028\u2029]", text)
+    return text.split("\n")  # which is many times faster
 
 
 def read_yaml(text: str, file: str, first_line: int = 1, *, has_aliases: bool = True) -> Iterator[tuple[Any, int]]:

@@ -19,6 +19,7 @@ from taintwise.decode.objects.contents import ObjectSet
 from taintwise.formats.boundary import Boundary
 from taintwise.formats.documents import Document
 from taintwise.formats.files import real_path
+from taintwise.formats.remembered import remembering
 from taintwise.formats.templated import has_placeholder
 from taintwise.model.cluster import Cluster, Inventory
 from taintwise.model.errors import InputError
@@ -42,6 +43,7 @@ from taintwise.sources.scan import Scan, Source, find_sources
 from taintwise.sources.skipped import skipped_notes, skipped_unread
 
 
+@remembering()
 def build_inventory(
     paths: Sequence[str],
     live: ObjectSet | None,

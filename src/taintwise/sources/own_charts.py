@@ -127,7 +127,7 @@ def _probe_errors(
     probed = {_identity(document): document.data for document in documents}
 
     # A value that is a string or a filled mapping cannot be probed, and may be what sets a workload's tolerations.
-    written_keys = list(keys_ending_in("tolerations", values))
+    written_keys = keys_ending_in("tolerations", values)
     has_other_values = any(key not in keys for key in written_keys)
     arrived = {key_by_marker.get(marker) for marker in PROBE_KEY.findall(str(list(probed.values())))}
     never_read = [key for key in written_keys if key not in arrived and not _may_be_read(key, template_text)]

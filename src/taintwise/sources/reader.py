@@ -7,6 +7,7 @@ A source's *outcome* is what reading the source gave: its objects, an error, or 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from contextvars import copy_context
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -20,6 +21,7 @@ from taintwise.formats.boundary import Boundary
 from taintwise.formats.documents import Document
 from taintwise.formats.files import is_file, read_typed_path, real_path
 from taintwise.formats.limits import TOO_DEEP
+from taintwise.formats.remembered import remembered
 from taintwise.formats.streams import documents_in
 from taintwise.model.errors import InputError
 from taintwise.model.findings import Assumption, AssumptionKind
@@ -254,7 +256,11 @@ class SourceReader:
 
     def included(self, documents: Iterable[Document]) -> Iterator[Document]:
         """Yield the documents that do not come from an excluded file."""
-        return (document for document in documents if not self.is_excluded(Path(document.origin.file)))
+        return (document for document in documents if not self._is_excluded_file(document.origin.file))
+
+    @remembered
+    def _is_excluded_file(self, file: str) -> bool:
+        return self.is_excluded(Path(file))
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -268,7 +274,9 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     from taintwise.processes.running import worker_threads
 
     with worker_threads(min(usable_cores() + 1, _MOST_PROCESSES)) as pool:
-        return list(pool.map(work, items))
+        # Each call gets this thread's context, which holds the answers of the `remembered` functions.
+        calls = [pool.submit(copy_context().run, work, item) for item in items]
+        return [call.result() for call in calls]
 
 
 def _parts_of(source: Source, settings: Settings, boundary_of: Callable[[Source], Boundary]) -> set[Part]:

@@ -1,9 +1,13 @@
 """The cache shows no secret, is closed to other users, and never passes a damaged entry on as the truth."""
 
+import os
+from pathlib import Path
+
 import pytest
 
 import taintwise
 from sources.releases.samples import (
+    DEPLOYMENT,
     application,
     chart,
     helm_release,
@@ -11,10 +15,12 @@ from sources.releases.samples import (
     output_of,
     placements,
     remote_release,
+    tainted_node,
     tolerating,
 )
 from sources.releases.servers import commit, serving
 from support.sources import stuck, write
+from taintwise.processes.running import ProcessResult
 from taintwise.sources.rendering.installation import InstalledProgram
 
 pytestmark = pytest.mark.usefixtures("cache")
@@ -72,6 +78,78 @@ def test_a_damaged_rendering_is_rendered_again(cache, damage):
     for entry in entries:
         entry.write_bytes(damage(entry.read_bytes()))
     assert list(placements()) == ["default/web"]
+
+
+@pytest.fixture
+def helm_runs(monkeypatch):
+    """The arguments of each `helm template` that really ran."""
+    runs, run = [], InstalledProgram.run
+
+    def recording(self, arguments, *others, **options):
+        if arguments[0] == "template":
+            runs.append(arguments)
+        return run(self, arguments, *others, **options)
+
+    monkeypatch.setattr(InstalledProgram, "run", recording)
+    return runs
+
+
+def test_an_error_in_a_template_is_cached_in_secret_until_the_values_change(cache, helm_runs):
+    chart(defaults={"password": "hunter2"})
+    write({"charts/web/templates/check.yaml": "{{ if .Values.password }}{{ fail .Values.password }}{{ end }}"})
+    write({"node.yaml": tainted_node()})
+    [cold] = loaded().unread
+    assert "hunter2" in cold.detail
+    assert list(loaded().unread) == [cold]
+    assert len(helm_runs) == 1
+    assert not any(b"hunter2" in entry.read_bytes() for entry in cache.glob("renderings/*"))
+    chart()
+    assert list(placements()) == ["default/web"]
+
+
+def test_an_error_that_the_machine_caused_is_not_cached(monkeypatch):
+    chart()
+    write({"node.yaml": tainted_node()})
+    run = InstalledProgram.run
+
+    def with_a_full_disk(self, arguments, *others, **options):
+        if arguments[0] == "template":
+            return ProcessResult(1, b"", b"Error: write /dev/stdout: no space left on device")
+        return run(self, arguments, *others, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(InstalledProgram, "run", with_a_full_disk)
+        assert "no space left" in loaded().unread[0].detail
+    assert list(placements()) == ["default/web"]
+
+
+def test_an_edit_that_keeps_the_size_and_the_time_of_a_file_is_seen():
+    chart()
+    write({"shop.yaml": application(path="charts/web", helm={"valueFiles": ["values-prod.yaml"]})})
+    values = Path("charts/web/values-prod.yaml")
+    for key in ("gpu", "arm", "gpu"):
+        write({str(values): tolerating(key)})
+        os.utime(values, (1, 1))
+        assert placements()["store/shop"][0] == [key]
+
+
+def test_another_version_of_taintwise_does_not_use_the_entries(helm_runs, monkeypatch):
+    chart()
+    loaded()
+    first_runs = len(helm_runs)
+    monkeypatch.setattr("taintwise.sources.rendering.programs.__version__", "99.0.0")
+    loaded()
+    assert len(helm_runs) == 2 * first_runs > 0
+
+
+def test_a_warm_run_reports_the_same_mistakes_at_the_same_lines():
+    chart()
+    tolerations = "tolerations: [{key: a}]\n      tolerations:\n      - key: spot\n        value: yes"
+    template = DEPLOYMENT.replace("tolerations: {{ toJson .Values.KEYtolerations }}", tolerations)
+    write({"charts/web/templates/app.yaml": template.replace("SUFFIX", "\n  namespace: shop").replace("KEY", "")})
+    cold = taintwise.check(loaded()).to_dict()
+    assert {"duplicate-key", "invalid-toleration"} <= {finding["rule"] for finding in cold["findings"]}
+    assert taintwise.check(loaded()).to_dict() == cold
 
 
 def test_a_plain_rendering_of_an_earlier_version_is_removed(cache):

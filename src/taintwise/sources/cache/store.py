@@ -6,7 +6,7 @@ later, for example by a CI system that restored only a part of the folder, count
 trees/DIGEST        an unpacked chart, revision or module, which never changes
 index/DIGEST.sum    the checksum of that tree's files
 index/KEY           the path, under trees/, that a source and version gave, and whether a later pull failed
-renderings/KEY.enc  what helm or kustomize printed; see sources/cache/renderings.py
+renderings/KEY.enc  what helm or kustomize printed, as text or parsed; see sources/cache/renderings.py
 """
 
 import hashlib
@@ -61,6 +61,7 @@ class DownloadCache:
 
     def __init__(self) -> None:
         self.folder = cache_folder()
+        self._trees_prefix = f"{self.folder / 'trees'}{os.sep}"
         self.requested: dict[Download, Location] = {}  # what the inputs name, and where; `pull` works from this
         self.outdated: set[Download] = set()  # what `find` gave from an earlier pull, because the last pull failed
         self._intact_trees: set[str] = set()
@@ -96,7 +97,7 @@ class DownloadCache:
 
     def holds(self, file: str) -> bool:
         """Return whether a file is part of something that was pulled, and so is not the user's to edit."""
-        return file.startswith(f"{self.folder / 'trees'}{os.sep}")
+        return file.startswith(self._trees_prefix)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

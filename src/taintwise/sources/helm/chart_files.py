@@ -180,7 +180,7 @@ def _dependency(
     name = str(dependency.get("name"))
     repository = str(dependency.get("repository") or "")
     location = chart.requirements.origin.locate(("dependencies", position))
-    if repository.startswith(LOCAL) and (folder := chart.local_charts().get(name)):
+    if repository.startswith(LOCAL) and (folder := chart.local_charts.get(name)):
         return _build(folder, chart.boundary, parent.is_editable, find, reader, ancestors)
     is_remote = bool(repository) and not repository.startswith(LOCAL)
     remote = RemoteChart(repository if is_remote else "", name, chart.version_of(dependency))

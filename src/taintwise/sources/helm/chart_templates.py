@@ -7,6 +7,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from taintwise.formats.documents import Document, dig
+from taintwise.formats.remembered import remembered
 from taintwise.formats.text import decode_leniently
 from taintwise.model.origins import FieldPath, Origin, OriginKind
 from taintwise.sources.helm.chart_files import BuiltChart
@@ -136,5 +137,6 @@ class ChartTemplate:
                 seen.add(path)
 
 
+@remembered
 def _numbered_lines(content: bytes) -> list[Line]:
     return list(enumerate(re.split(r"\r?\n", decode_leniently(content)), 1))

@@ -63,6 +63,7 @@ class Chart:
         """Return the chart's files that match a glob, without links that lead outside the readable folders."""
         return [path for path in self.boundary.glob(self.folder, pattern) if self.boundary.is_file(path)]
 
+    @cached_property
     def local_charts(self) -> dict[str, Path]:
         """Return the folders of the `file://` dependencies that exist, by name."""
         folders = {}
@@ -106,7 +107,7 @@ class Chart:
 def subchart_folders(folder: Path, boundary: Boundary) -> list[Path]:
     """Return the folders of a chart's file:// dependencies, and the folders in its charts/."""
     chart = Chart(folder, boundary)
-    return [*chart.local_charts().values(), *(subchart.folder for subchart in chart.unpacked.values())]
+    return [*chart.local_charts.values(), *(subchart.folder for subchart in chart.unpacked.values())]
 
 
 def local_dependencies(folder: Path, boundary: Boundary) -> set[Path]:

@@ -69,9 +69,12 @@ class InstalledChart:
         except InputError:
             return None
         for part in filter(PROBE_KEY.search, text.split("\n---\n")):
-            names = {_kind_and_name(document) for document in inline_documents(part, "")} or {("", "")}
+            try:
+                names = {_kind_and_name(document) for document in self.programs.documents(part, "")}
+            except InputError:
+                names = set()
             for marker in by_marker.keys() & PROBE_KEY.findall(part):
-                reached[by_marker[marker]] |= names
+                reached[by_marker[marker]] |= names or {("", "")}
         self.reached |= reached
         return reached
 
@@ -79,7 +82,7 @@ class InstalledChart:
         """Parse helm's output, and give each object an origin that leads to the user's own files."""
         templates = cache(lambda source: ChartTemplate(self.built, source, values))
         values_location = self.values_place and self.values_place.origin.locate(self.values_place.path)
-        for document, source in documents_with_sources(text, self.built.chart.file):
+        for document, source in documents_with_sources(self.programs, text, self.built.chart.file):
             chart_template = templates(source)
             in_chart = HelmSourceMap(chart_template, document.kind, document.data, document.origin)
             locator = InstalledSourceMap(self, document, in_chart, chart_template.is_editable)

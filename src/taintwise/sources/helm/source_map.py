@@ -23,9 +23,15 @@ class HelmSourceMap:
 
     def __init__(self, template: ChartTemplate, kind: str, data: Any, output: Origin) -> None:
         self._template, self._kind, self._data, self._output = template, kind, data, output
+        self._locations: dict[FieldPath, Location] = {}
 
     def locate(self, path: FieldPath) -> Location:
         """Return the line that wrote the field, or the nearest parent field for which only one line is possible."""
+        if path not in self._locations:
+            self._locations[path] = self._find(path)
+        return self._locations[path]
+
+    def _find(self, path: FieldPath) -> Location:
         if not self._template.is_editable:
             return next(iter(self._in_values(path)), Location(self._template.editable_file, 1))
         while path and dig(self._data, *path) is None:

@@ -18,7 +18,6 @@ from taintwise.sources.rendering.programs import (
     Programs,
     StagedFiles,
     as_yaml,
-    rendered_documents,
     shorten_error,
 )
 
@@ -78,10 +77,10 @@ def hook_events(document: Document) -> list[str]:
     return [event.strip().lower() for event in annotation.split(",") if event.strip()]
 
 
-def documents_with_sources(text: str, reported_file: str) -> Iterator[tuple[Document, str]]:
+def documents_with_sources(programs: Programs, text: str, reported_file: str) -> Iterator[tuple[Document, str]]:
     """Yield each object in helm's output, with the template that its `# Source:` comment names."""
     lines, source, looked_at = split_lines(text), "", 0
-    for document in rendered_documents(text, reported_file):
+    for document in programs.documents(text, reported_file):
         for line in range(max(looked_at, 1), document.origin.line):
             if lines[line].startswith(_SOURCE_COMMENT) and lines[line - 1].rstrip() == "---":
                 source = lines[line].removeprefix(_SOURCE_COMMENT).strip()

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from taintwise.formats.boundary import Boundary
 from taintwise.formats.documents import Document, dig
+from taintwise.formats.remembered import remembered
 from taintwise.formats.streams import documents_in
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, FieldRef, Location
@@ -46,7 +47,7 @@ class SetValue(Struct, frozen=True):
     @property
     def path(self) -> FieldPath:
         """Return the key as a path: `web.tolerations[0]` gives `("web", "tolerations", 0)`."""
-        return tuple(_unescaped(name) if name else int(index) for name, index in _KEY_STEP.findall(self.key))
+        return _key_path(self.key)
 
     @property
     def typed(self) -> Any:
@@ -67,8 +68,13 @@ class SetValue(Struct, frozen=True):
         return words.get(text.lower(), _unescaped(text))
 
 
+@remembered
+def _key_path(key: str) -> FieldPath:
+    return tuple(_unescaped(name) if name else int(index) for name, index in _KEY_STEP.findall(key))
+
+
 def _unescaped(text: str) -> str:
-    return re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL)
+    return re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL) if "\\" in text else text
 
 
 class Values:
@@ -168,18 +174,24 @@ def with_value(holder: Any, path: FieldPath, value: Any) -> Any:
     return [*entries[:step], *padding, inner, *entries[step + 1 :]]
 
 
-def keys_ending_in(field: str, data: object, path: FieldPath = ()) -> Iterator[FieldPath]:
-    """Yield the paths of the keys that end in a field's name. `controller.extraTolerations` matches `tolerations`."""
-    steps: Iterable[tuple[Any, Any]] = ()
-    if isinstance(data, dict):
-        steps = data.items()
-    elif isinstance(data, list):
-        steps = enumerate(data)
-    for step, value in steps:
-        if isinstance(step, str) and step.lower().endswith(field.lower()):
-            yield (*path, step)
-        elif isinstance(value, dict | list):
-            yield from keys_ending_in(field, value, (*path, step))
+def keys_ending_in(field: str, data: object) -> list[FieldPath]:
+    """Return the paths of the keys that end in a field's name. `controller.extraTolerations` matches `tolerations`."""
+    ending = field.lower()
+    paths: list[FieldPath] = []
+
+    def search(holder: object, path: FieldPath) -> None:
+        if isinstance(holder, dict):
+            for key, value in holder.items():
+                if isinstance(key, str) and key.lower().endswith(ending):
+                    paths.append((*path, key))
+                elif value and not isinstance(value, str):
+                    search(value, (*path, key))
+        elif isinstance(holder, list):
+            for position, value in enumerate(holder):
+                search(value, (*path, position))
+
+    search(data, ())
+    return paths
 
 
 def map_strings(data: Any, change: Callable[[str], Any]) -> Any:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from taintwise import __version__
 from taintwise.formats.boundary import Boundary
 from taintwise.formats.documents import Document
 from taintwise.formats.files import real_path
@@ -22,6 +23,7 @@ from taintwise.formats.limits import (
     MAX_RENDER_SECONDS,
     MAX_STAGED_BYTES,
 )
+from taintwise.formats.parsed_yaml import documents_as_json, documents_from_json
 from taintwise.formats.streams import decode_file, documents_in
 from taintwise.formats.yaml_documents import yaml_documents
 from taintwise.model.errors import InputError
@@ -33,9 +35,12 @@ from taintwise.sources.rendering.installation import InstalledProgram
 from taintwise.sources.rendering.redaction import redact_output
 
 _MOST_ERROR_CHARACTERS = 400
-_CACHE_FORMAT = 2
+_CACHE_FORMAT = 2  # increase it after a change to the redaction, or to what the YAML reader returns
 _GO_CRASH = re.compile(r"(?m)^(?:panic|fatal error): .*")
 _GO_CRASH_EXIT_CODE = 2
+# The errors that helm gives for a chart's templates, such as a `required` value that is missing. The same input always
+# gives such an error again. Any other error may come from the machine, such as a full disk, and is not cached.
+_TEMPLATE_ERROR = re.compile(r"execution error at \(|parse error at \(|YAML parse error on |template: ")
 
 
 class ProgramOutput(Struct, frozen=True):
@@ -93,17 +98,22 @@ class Programs:
         """Run the first installed program of `names` in a temporary folder that holds only `files`.
 
         Paths in the arguments and in an error are relative to that folder. Secret values and CRDs are removed from the
-        output. The output is cached, so the same input does not run the program again. If the program exits with an
-        error, the message is in the result's `stderr`. Raise InputError if the program cannot start or exceeds a limit.
+        output. If the program exits with an error, the message is in the result's `stderr`. The output, or an error in
+        a template, is cached, so the same input does not run the program again. Raise InputError if the program cannot
+        start or exceeds a limit.
         """
         from taintwise.sources.cache.renderings import CachedRendering
 
         program = self.find(*names)
         name = Path(program.path).name
-        inputs_digest = digest_of(_CACHE_FORMAT, program.version, arguments, [part.digest for part in files])
+        file_digests = [part.digest for part in files]
+        inputs_digest = digest_of(_CACHE_FORMAT, __version__, program.version, arguments, file_digests)
         cached = CachedRendering(self.store, inputs_digest)
         if (text := cached.read()) is not None:
             return ProgramOutput(text)
+        cached_error = CachedRendering(self.store, digest_of("error", inputs_digest))
+        if stderr := cached_error.read():
+            return ProgramOutput("", stderr)
         with _as_input_error(name), temporary_folder() as scratch:
             stage = real_path(scratch)
             try:
@@ -114,10 +124,25 @@ class Programs:
             input_bytes = sum(len(content) for part in files for content in part.contents.values())
             outcome = _outcome(name, program.run(arguments, stage, input_bytes))
         if outcome.stderr:
-            return ProgramOutput("", outcome.stderr.replace(f"{stage}{os.sep}", ""))
+            stderr = outcome.stderr.replace(f"{stage}{os.sep}", "")
+            if _TEMPLATE_ERROR.match(stderr):
+                cached_error.write(stderr)
+            return ProgramOutput("", stderr)
         text = redact_output(outcome.text)
         cached.write(text)
         return ProgramOutput(text)
+
+    def documents(self, text: str, reported_file: str) -> list[Document]:
+        """Parse a program's output, as `rendered_documents` does. The result is cached by the text."""
+        from taintwise.sources.cache.renderings import CachedRendering
+
+        text_digest = hashlib.sha256(text.encode()).hexdigest()
+        cached = CachedRendering(self.store, digest_of("documents", _CACHE_FORMAT, __version__, text_digest))
+        if stored := cached.read():
+            return documents_from_json(stored, text, reported_file)
+        documents = list(rendered_documents(text, reported_file))
+        cached.write(documents_as_json(documents))
+        return documents
 
 
 def run_trusted(command: Sequence[str], folder: Path) -> ProgramOutput:
@@ -205,6 +230,6 @@ def as_yaml(data: object) -> bytes:
     JSON is valid YAML, except for escaped surrogate pairs and for some characters that YAML needs escaped.
     """
     text = json.dumps(data, ensure_ascii=False) + "\n"  # helm drops an unfinished last line of 4,096 bytes
-    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff]", lambda match: f"\\u{ord(match[0]):04x}", text).encode(
-        errors="replace"
-    )
+    if not text.isascii() or "\x7f" in text:
+        text = re.sub("[\x7f-\x9f\u2028\u2029\ufeff]", lambda match: f"\\u{ord(match[0]):04x}", text)
+    return text.encode(errors="replace")
