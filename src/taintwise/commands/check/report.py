@@ -78,7 +78,10 @@ def check_summary(result: CheckResult) -> str:
         hidden_counts.append(f"{result.baselined:,} in the baseline")
     if hidden_counts:
         text += f" ({', '.join(hidden_counts)})"
-    return with_unread_count(f"{text}.", result.unread)
+    text = with_unread_count(f"{text}.", result.unread)
+    if result.input_errors:
+        text += f" {plural(len(result.input_errors), 'broken input')} could not be checked."
+    return text
 
 
 def finding_fields(finding: Finding) -> dict[str, object]:

@@ -3,16 +3,18 @@
 A change here is never a regression by itself, because only the nodes show whether the taint exists.
 """
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from taintwise.commands.diff.release_pairs import release_pairs
 from taintwise.commands.diff.result import Aspect, Comparison, Difference
 from taintwise.model.cluster import Cluster
 from taintwise.model.origins import format_field_path
+from taintwise.model.releases import DeclaredRelease
 from taintwise.model.taints import EQUAL, EXISTS, NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Toleration, Tolerations
-from taintwise.model.workloads import ObjectRef, Workload
+from taintwise.model.workloads import Workload
 from taintwise.scheduling.tolerations import covers
 from taintwise.scheduling.validation import toleration_problems
 
@@ -46,30 +48,32 @@ def unrendered_release_changes(old: Cluster, new: Cluster) -> Iterator[Compariso
 
     The workloads of such a release are not known, so the comparison names the release and the values key.
     """
-    old_lists, new_lists = _unrendered_lists(old), _unrendered_lists(new)
-    for ref, old_by_key in old_lists.items():
-        if ref not in new_lists:
-            continue
-        new_by_key = new_lists[ref]
+    new_releases = _unrendered_releases(new)
+    counts = Counter(release.ref for release in new_releases)
+    for before, after in release_pairs(_unrendered_releases(old), new_releases):
+        old_by_key, new_by_key = _tolerations_by_key(before), _tolerations_by_key(after)
         for key in old_by_key | new_by_key:
             if difference := _list_difference(old_by_key.get(key, ()), new_by_key.get(key, ())):
                 message = f"{difference.message} The chart was not rendered, so this assumes that it reads {key}."
+                if counts[after.ref] > 1:
+                    message += f" This is the release in {after.location.file}."
                 differences = (replace(difference, message=message),)
-                yield Comparison(object=ref, component=key, cluster=new.name or old.name, differences=differences)
+                cluster = new.name or old.name
+                yield Comparison(object=after.ref, component=key, cluster=cluster, differences=differences)
 
 
-def _unrendered_lists(cluster: Cluster) -> dict[ObjectRef, dict[str, Tolerations]]:
-    """Return the tolerations by values key, for each release whose chart or subchart was not rendered."""
+def _unrendered_releases(cluster: Cluster) -> list[DeclaredRelease]:
+    """Return the releases whose chart, or one of whose subcharts, was not rendered."""
     partly_rendered = {unread.object for unread in cluster.unread}
-    lists: dict[ObjectRef, dict[str, Tolerations]] = defaultdict(dict)
-    for release in cluster.releases:
-        if release.is_rendered and str(release.ref) not in partly_rendered:
-            continue
-        by_key = lists[release.ref]
-        for written in release.unrendered:
-            key = format_field_path(written.place.path)
-            by_key[key] = (*by_key.get(key, ()), *written.tolerations.values())
-    return dict(lists)
+    return [release for release in cluster.releases if not release.is_rendered or str(release.ref) in partly_rendered]
+
+
+def _tolerations_by_key(release: DeclaredRelease) -> dict[str, Tolerations]:
+    """Return the tolerations in a release's values that were not rendered, by values key."""
+    by_key = {}
+    for written in release.unrendered:
+        by_key[format_field_path(written.place.path)] = tuple(written.tolerations.values())
+    return by_key
 
 
 def _list_difference(before: Tolerations, after: Tolerations) -> Difference | None:

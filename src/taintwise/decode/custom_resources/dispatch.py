@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from taintwise.catalog.custom_resources import PodSpecPath, known_pod_specs
 from taintwise.decode.custom_resources.calico import calico_pods, is_installation
-from taintwise.decode.custom_resources.config_maps import helm_values_names, pods_of_config_map
+from taintwise.decode.custom_resources.config_maps import helm_values_names, pods_in_text_fields, pods_of_config_map
 from taintwise.decode.custom_resources.gpu_operator import gpu_operator_pods, stands_for_daemon_sets
 from taintwise.decode.custom_resources.ownership import without_duplicates
 from taintwise.decode.custom_resources.pod_specs import ResourcePods, pods_by_path
@@ -75,4 +75,6 @@ def _pods_of(
     if not entries and stands_for_daemon_sets(document, contents):
         return gpu_operator_pods(document, templates)
     entries = entries or known_pod_specs(document.group, document.kind)
-    return pods_by_path(document, entries, templates) if entries else pods_of_unknown_kind(document, templates)
+    if entries:
+        return pods_by_path(document, entries, templates)
+    return pods_of_unknown_kind(document, templates) + pods_in_text_fields(document, templates)

@@ -11,6 +11,11 @@ _TOLERATION_LIST = re.compile(
 _EMPTY_VALUES = ("", "[]", "null")
 
 
+def has_toleration_list(text: str) -> bool:
+    """Return whether a text, such as a configuration file, holds a list of tolerations."""
+    return "tolerations" in text.lower() and _TOLERATION_LIST.search(text) is not None
+
+
 def keys_with_tolerations(config_map: Document) -> list[str]:
     """Return the keys of a ConfigMap whose text has tolerations.
 
@@ -24,6 +29,6 @@ def keys_with_tolerations(config_map: Document) -> list[str]:
         if not isinstance(text, str) or text.strip() in _EMPTY_VALUES:
             continue
         is_named_so = str(key).lower().endswith(("toleration", "tolerations"))
-        if is_named_so or ("tolerations" in text.lower() and _TOLERATION_LIST.search(text)):
+        if is_named_so or has_toleration_list(text):
             keys.append(key)
     return keys

@@ -318,10 +318,14 @@ class ClusterReleases:
             self._add_to_first_root(outcomes, notes)
         return outcomes
 
-    def _all_renderings(self) -> Iterator[Rendering]:
+    def renderings_with_declarations(self) -> Iterator[tuple[Rendering, Document | None]]:
+        """Yield each rendering with the object that declares its release, which is None for a helmfile."""
         for renderings in self._renderings.values():
-            for rendering, _ in renderings:
-                yield rendering
+            yield from renderings
+
+    def _all_renderings(self) -> Iterator[Rendering]:
+        for rendering, _ in self.renderings_with_declarations():
+            yield rendering
 
     def _parts_of_failures(self, matches: Callable[[InputError], bool]) -> set[Part]:
         """Return the parts of the releases that failed with a matching error."""

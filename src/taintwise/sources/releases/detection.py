@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from taintwise.decode.objects.contents import ObjectSet
@@ -34,6 +35,7 @@ def with_rendered_releases(
     if not helmfiles and not any(map(_has_declarations, clusters)):
         return clusters
     from taintwise.sources.releases.cluster_releases import ClusterReleases
+    from taintwise.sources.releases.undeployed import with_undeployed_folders
 
     all_releases = []
     for position, (outcomes, find_version) in enumerate(zip(clusters, version_finders, strict=True)):
@@ -50,7 +52,8 @@ def with_rendered_releases(
     # An unclaimed source that a named cluster deploys is not checked again by itself.
     reader.deployed_parts = covered_anywhere
     results.append(all_releases[-1].render(reader.deployed_parts))
-    return results
+    renderings = chain.from_iterable(releases.renderings_with_declarations() for releases in all_releases)
+    return with_undeployed_folders(results, clusters, renderings, reader, paths)
 
 
 def _has_declarations(outcomes: Outcomes) -> bool:

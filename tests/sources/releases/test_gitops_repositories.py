@@ -1,0 +1,95 @@
+"""Mistakes and broken folders in repositories whose charts are not pulled."""
+
+from pathlib import Path
+
+import pytest
+
+import taintwise
+from controlplane import manifests as m
+from sources.releases.samples import REPOSITORY, application
+from support.cli import taintwise as run
+from support.sources import write
+
+pytestmark = pytest.mark.usefixtures("cache")
+
+GPU = {"key": "gpu", "operator": "Exists", "effect": "NoSchedule"}
+BROKEN = {"resources": ["missing.yaml"]}
+
+
+def changes(old, new):
+    result = taintwise.diff(taintwise.load(old), taintwise.load(new))
+    return [difference for comparison in result.changed for difference in comparison.differences]
+
+
+def write_deployed_and_broken():
+    write(
+        {
+            "argo/web.yaml": application(path="apps/web"),
+            "apps/web/kustomization.yaml": {"resources": ["web.yaml"]},
+            "apps/web/web.yaml": m.deployment("web"),
+            "attic/old/kustomization.yaml": BROKEN,
+        }
+    )
+
+
+def live_application_set(path):
+    template = {"metadata": {"name": "{{name}}"}, "spec": {"source": {"repoURL": REPOSITORY, "path": path}}}
+    header = {"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": "all"}}
+    return header | {"spec": {"generators": [{"clusters": {}}], "template": template}}
+
+
+@pytest.mark.parametrize(
+    ("files", "is_broken"),
+    [
+        ({}, False),
+        ({"argo/all.yaml": live_application_set("apps/{{name}}")}, False),
+        ({"argo/all.yaml": live_application_set("attic/{{name}}")}, True),
+        ({"argo/all.yaml": live_application_set("{{name}}")}, True),
+        ({"argo/old.yaml": application("old", path="attic/old")}, True),
+        ({"argo/web.yaml": m.deployment("api")}, True),
+        ({"attic/old/root.yaml": application("root", path="apps/web")}, True),
+    ],
+)
+def test_a_broken_folder_is_broken_input_unless_argo_shows_that_nothing_deploys_it(files, is_broken):
+    write_deployed_and_broken()
+    write(files)
+    result = taintwise.check(taintwise.load("."))
+    [entry] = [entry for entry in result.unread if "the folder is broken" in entry.cause]
+    assert (entry.is_broken, bool(result.input_errors)) == (is_broken, is_broken)
+
+
+def test_the_summary_counts_broken_files():
+    write({"web.yaml": m.deployment("web"), "bad.yaml": "apiVersion: v1\nkind: Pod\nspec: [\n"})
+    assert "1 broken input could not be checked." in " ".join(run("check", ".").out.split())
+
+
+@pytest.mark.parametrize("changed", ["east", "west"])
+def test_a_toleration_that_one_of_two_releases_of_one_name_loses_is_a_change(changed):
+    for side in ("old", "new"):
+        for overlay in ("east", "west"):
+            values = {} if (side, overlay) == ("new", changed) else {"tolerations": [GPU]}
+            chart = {"name": "web", "repo": "https://charts.example.com", "valuesInline": values}
+            write({f"{side}/{overlay}/kustomization.yaml": {"helmCharts": [chart]}})
+    [difference] = changes("old", "new")
+    assert difference.after == "absent"
+    assert f"new/{changed}/kustomization.yaml" in difference.message
+
+
+def test_tolerations_in_a_text_field_of_a_custom_resource_are_compared_and_listed():
+    text = """\
+        apiVersion: ci.example.com/v1
+        kind: RunnerConfig
+        metadata: {name: runners}
+        spec:
+          settings:
+          - podTemplate: |
+              tolerations:
+              - {key: builds, operator: Exists, effect: EFFECT}
+        """
+    write({"old.yaml": text.replace("EFFECT", "NoSchedule"), "new.yaml": text.replace("EFFECT", "NoExecute")})
+    [difference] = [difference for difference in changes("old.yaml", "new.yaml") if difference.aspect == "tolerations"]
+    assert "no longer tolerates builds:NoSchedule" in difference.message
+    assert [entry.object for entry in taintwise.load("new.yaml").unread] == ["RunnerConfig/runners"]
+    Path("bad.yaml").write_text(Path("old.yaml").read_text().replace("NoSchedule", "Never"))
+    [finding] = taintwise.check(taintwise.load("bad.yaml")).findings
+    assert (finding.rule, finding.severity, finding.location.line) == ("invalid-toleration", "warning", 8)
