@@ -19,6 +19,7 @@ from taintwise.model.quotas import ClusterQueue, LimitRange, LocalQueue, Resourc
 from taintwise.model.releases import DeclaredRelease
 from taintwise.model.selectors import NodeTerm, Selector
 from taintwise.model.taints import Tolerations
+from taintwise.model.text import join_words, named
 from taintwise.model.units import IntOrPercent
 from taintwise.model.unread import Unread
 from taintwise.model.workloads import ObjectRef, Pod, Workload
@@ -215,6 +216,20 @@ class Inventory(Struct, frozen=True, kw_only=True):
     roots: frozenset[Path] = frozenset()  # the folders that the inputs may refer to; `Boundary(*roots)` enforces this
     # If taintwise told the clusters apart by itself: builds the clusters as only the policy separates them.
     unsplit: Callable[[], tuple[Cluster, ...]] | None = None
+    context: str = ""  # the kubeconfig context, if a live cluster was read
+    input_names: tuple[str, ...] = ()  # the names of the files and folders that the user gave, without their paths
+
+    def title(self, name: str = "") -> str:
+        """Return a heading that names the clusters, such as "Cluster prod". `name` chooses one of the clusters.
+
+        A live cluster is named after its kubeconfig context. A cluster with no name is described by its input files.
+        """
+        names = [name] if name else [cluster.name for cluster in self.clusters if cluster.name]
+        if not names and self.context:
+            names = [self.context]
+        if names:
+            return named("Cluster", names)
+        return f"Cluster read from {join_words(self.input_names)}" if self.input_names else "Unnamed cluster"
 
     @property
     def unread(self) -> tuple[Unread, ...]:

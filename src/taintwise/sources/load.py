@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike, fspath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -62,12 +63,18 @@ def load(
     templates = PodTemplateCache()
     reader = SourceReader(templates, may_run_helmfile=run_helmfile)
     live_objects = None
+    context_name = ""
     if cluster or not files:
-        live_objects, deployed_policy = _read_cluster(kubeconfig, context, namespace, installation, progress, templates)
+        live_objects, deployed_policy, context_name = _read_cluster(
+            kubeconfig, context, namespace, installation, progress, templates
+        )
         policies.add_deployed(deployed_policy)
     elif installation is not None:
         raise InputError("--installation is about a live cluster: add --cluster")
-    return build_inventory(files, live_objects, policies, path_names(exclude), options, reader)
+    inventory = build_inventory(files, live_objects, policies, path_names(exclude), options, reader)
+    # Only the last part of each path is kept, because a report is often passed on to other people.
+    input_names = tuple("standard input" if file == STDIN else Path(file).absolute().name for file in files)
+    return msgspec.structs.replace(inventory, context=context_name, input_names=input_names)
 
 
 def load_objects(
@@ -160,8 +167,8 @@ def _read_cluster(
     installation: str | None,
     progress: Callable[[str, int, int | None], None] | None,
     templates: PodTemplateCache,
-) -> tuple[ObjectSet, "DeployedPolicy"]:
-    """Return the live cluster's objects, and the policy of the controller that is deployed there."""
+) -> tuple[ObjectSet, "DeployedPolicy", str]:
+    """Return the live cluster's objects, the policy of the controller that runs there, and the context's name."""
     # Imported here because the HTTP stack takes longer to load than a small file takes to check.
     from taintwise.kube.config.kubeconfig import load_client_config
     from taintwise.sources.live.api_server import read_live
@@ -173,6 +180,7 @@ def _read_cluster(
     target = load_client_config(fspath(kubeconfig) if kubeconfig else None, context)
     contents.assumptions += read_live(target, lambda document: contents.add(document, templates), namespace, progress)
     add_pod_events(target, contents)
-    return contents, DeployedPolicy(
+    deployed_policy = DeployedPolicy(
         read_installations(target, installation, contents.nodes), is_named=installation is not None
     )
+    return contents, deployed_policy, target.context

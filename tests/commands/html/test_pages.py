@@ -1,11 +1,15 @@
 """The HTML reports, in a real browser."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
 from controlplane import manifests as m
 from support.cli import ROOT, taintwise
+from taintwise.commands.html.reports import matrix_html
+from taintwise.commands.matrix.table import Matrix
+from taintwise.model.cluster import Cluster, Inventory
 
 NODES = [m.node("a"), m.node("b"), m.node("gpu", taints=[m.taint("gpu", "true")])]
 WORKLOADS = [
@@ -39,12 +43,30 @@ def test_a_cell_says_its_answer_in_words_and_gives_its_reason_on_a_click(show, b
 
 def test_the_keyboard_reaches_every_cell(show, browser):
     show("check")
-    browser.press("Tab", "Tab", "Tab")
+    browser.press("Tab")
+    assert browser.value("document.activeElement.id") == "findings-filter"
+    browser.press("Tab", "Tab", "Tab", "Tab")
     assert browser.texts("#reason strong") == ["Deployment/default/everywhere on gpu=true: "]
     browser.press("ArrowDown", "ArrowDown", "ArrowDown", "End")
     assert browser.texts("#reason strong") == ["Deployment/default/web on untainted: "]
-    browser.press("Tab")
-    assert browser.value("document.activeElement.id") == "findings-filter"
+
+
+def test_the_findings_come_first_and_the_heading_has_the_cluster_and_the_date(show, browser):
+    before = datetime.now(UTC).replace(second=0, microsecond=0)
+    show("check")
+    assert browser.texts("h2")[:2] == ["Findings", "Where each workload can run"]
+    assert browser.texts("#about")[0].startswith("Cluster read from standard input. Created on ")
+    created = datetime.strptime(browser.texts("#about time")[0], "%Y-%m-%d %H:%M UTC").replace(tzinfo=UTC)
+    assert before <= created <= datetime.now(UTC)
+
+
+def test_a_clusters_name_stays_text(browser, tmp_path):
+    context = "</title><img src=x>"
+    cluster = Inventory(clusters=(Cluster(),), context=context).title()
+    (tmp_path / "page.html").write_text(matrix_html(Matrix((), (), cluster_title=cluster)))
+    browser.open(tmp_path / "page.html")
+    assert browser.texts("#about")[0].startswith(f"Cluster {context}. ")
+    assert browser.texts("img") == []
 
 
 def test_findings_are_filtered_by_words_and_by_severity(show, browser):
@@ -60,17 +82,20 @@ def test_findings_are_filtered_by_words_and_by_severity(show, browser):
 def test_each_cluster_has_its_own_pools(show, browser):
     show("check", "examples", manifests=())
     before = browser.texts("#grid thead th")
-    browser.press("Tab", "Tab", "Tab", "End")
+    assert browser.texts("#about")[0].startswith("Clusters ")
+    browser.click("#grid-filter")
+    browser.press("Tab", "Tab", "End")
     assert browser.texts("#grid tbody th") == ["Deployment/edge/gateway"]
     assert browser.texts("#grid thead th") != before
 
 
-def test_30_pools_fit_the_window_and_a_click_names_the_taint(show, browser):
+def test_30_pools_fit_the_window_with_their_taints_in_the_headings(show, browser):
     names = [f"notebooks-n2-highmem-{size}" for size in range(30)]
     nodes = [m.node(name, labels={"karpenter.sh/nodepool": name}, taints=[m.taint("team", name)]) for name in names]
     show("matrix", manifests=[*nodes, *WORKLOADS])
     assert browser.value("(e => e.scrollWidth <= e.clientWidth)(document.querySelector('.scroller'))")
-    assert browser.value("[...document.querySelectorAll('thead span')].every(e => e.scrollHeight <= e.clientHeight)")
+    assert browser.value("[...document.querySelectorAll('thead div')].every(e => e.scrollHeight <= e.clientHeight)")
+    assert browser.texts("thead th:last-child p") == ["team=notebooks-n2-highmem-9:NoSchedule"]
     browser.click("#grid tbody tr:last-child td:last-child")
     assert "(team=notebooks-n2-highmem-9:NoSchedule)" in browser.texts("#reason")[0]
 
@@ -93,7 +118,8 @@ def test_5000_workloads_are_paged_and_searchable(show, browser):
     show("check", manifests=[*NODES, *(m.deployment(f"w{at:04}", tolerations=[m.toleration()]) for at in range(5000))])
     assert browser.texts("#grid-count, #findings-count") == ["1\u2013100 of 5000", "1\u2013100 of 15000"]
     assert browser.value("document.querySelectorAll('*').length") < 2000
-    browser.press("Tab", "Tab", "Tab", "Tab", "Enter")
+    browser.click("#grid-filter")
+    browser.press("Tab", "Tab", "Tab", "Enter")
     assert browser.texts("#grid tbody th")[0] == "Deployment/default/w0100"
     browser.click("#grid-filter")
     browser.type("w4999")

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 
 from taintwise.commands.common.caveats import HasCaveats, group_by_cause, group_note, unread_note
@@ -11,8 +12,10 @@ from taintwise.formats.safe_text import map_strings, safe_to_show
 _ASSETS = Path(__file__).parent / "assets"
 
 
-def html_page(title: str, summary: str, sections: Mapping[str, object], result: HasCaveats) -> str:
+def html_page(title: str, cluster: str, summary: str, sections: Mapping[str, object], result: HasCaveats) -> str:
     """Return a whole page. The keys of `sections` are any of findings, grid, timeline, impacts and ranking.
+
+    `cluster` says which cluster the report is about, such as "Cluster prod".
 
     The page also lists the assumptions of `result`, and the parts of the input that could not be read.
     """
@@ -27,6 +30,8 @@ def html_page(title: str, summary: str, sections: Mapping[str, object], result: 
         unread.append((group_note(entries), [unread_note(entry) for entry in entries]))
     return environment.get_template("page.html").render(
         title=safe_to_show(title),
+        cluster=safe_to_show(cluster),
+        created=datetime.now(UTC).replace(second=0, microsecond=0),
         summary=safe_to_show(summary),
         sections=map_strings(sections, safe_to_show),
         unread=map_strings(unread, safe_to_show),

@@ -27,15 +27,21 @@ def check_html(result: CheckResult, matrix: Matrix) -> str:
     if result.findings:
         sections["findings"] = [_finding_fields(finding) for finding in result.findings]
     summary = " ".join([check_report.check_summary(result), *check_report.stale_notices(result)])
-    return html_page("taintwise check", summary, sections, result)
+    return html_page("taintwise check", matrix.cluster_title, summary, sections, result)
 
 
 def matrix_html(matrix: Matrix) -> str:
     """Return a page with the matrix of workloads by pools."""
     workloads = plural(sum(len(table.rows) for table in matrix.tables), "workload")
     pools = plural(sum(len(table.columns) for table in matrix.tables), "pool")
-    summary = f"{workloads} by {pools}, were the nodes empty and healthy."
-    return html_page("taintwise matrix", with_unread_count(summary, matrix.unread), _grid_section(matrix), matrix)
+    summary = f"Checked {workloads} against {pools}, as if all nodes were empty and healthy."
+    return html_page(
+        "taintwise matrix",
+        matrix.cluster_title,
+        with_unread_count(summary, matrix.unread),
+        _grid_section(matrix),
+        matrix,
+    )
 
 
 def simulation_html(simulation: Simulation) -> str:
@@ -55,7 +61,11 @@ def simulation_html(simulation: Simulation) -> str:
     }
     title = simulate_report.title(simulation.event, simulation.targets)
     return html_page(
-        title, with_unread_count(simulate_report.summary(simulation), simulation.unread), sections, simulation
+        title,
+        simulation.cluster_title,
+        with_unread_count(simulate_report.summary(simulation), simulation.unread),
+        sections,
+        simulation,
     )
 
 
@@ -64,7 +74,11 @@ def ranking_html(ranking: Ranking) -> str:
     title = simulate_report.title(ranking.event, ["each node in turn"])
     sections = {"ranking": [_ranking_row(node) for node in ranking.nodes]}
     return html_page(
-        title, with_unread_count(simulate_report.ranking_summary(ranking), ranking.unread), sections, ranking
+        title,
+        ranking.cluster_title,
+        with_unread_count(simulate_report.ranking_summary(ranking), ranking.unread),
+        sections,
+        ranking,
     )
 
 
@@ -102,8 +116,8 @@ def _grid_section(matrix: Matrix) -> dict[str, object]:
     return {"grid": {"clusters": clusters, "cells": cells, "rows": rows}}
 
 
-def _pool_fields(column: Column) -> dict[str, str]:
-    return {"name": column.name, "taints": ", ".join(map(str, column.taints)) or "no taints"}
+def _pool_fields(column: Column) -> dict[str, object]:
+    return {"name": column.name, "taints": [str(taint) for taint in column.taints] or ["no taints"]}
 
 
 def _cell_fields(cell: Cell, column: Column) -> dict[str, str]:
@@ -111,15 +125,15 @@ def _cell_fields(cell: Cell, column: Column) -> dict[str, str]:
 
 
 def _cell_reason(cell: Cell, column: Column) -> str:
-    """Return the reason for a cell's answer, such as "it tolerates dedicated=gpu:NoSchedule"."""
+    """Return the reason for a cell's answer, such as "the workload tolerates dedicated=gpu:NoSchedule"."""
     if cell.answer is not Answer.YES:
         return "; ".join(cell.reasons)
     hard_taints = [taint for taint in column.taints if taint.is_hard]
     if hard_taints and cell.nodes >= column.nodes:
-        return f"it tolerates {join_words(hard_taints)}"
+        return f"the workload tolerates {join_words(hard_taints)}"
     if column.nodes:
-        return f"{cell.nodes} of its {plural(column.nodes, 'node')} would take it"
-    return "nothing keeps it off"
+        return f"the workload fits on {cell.nodes} of the pool's {plural(column.nodes, 'node')}"
+    return "the workload fits on a new node of this pool"
 
 
 def _outage_times(impact: Impact) -> tuple[float | None, float | None]:
@@ -139,7 +153,7 @@ def _outage_times(impact: Impact) -> tuple[float | None, float | None]:
 
 def _impact_fields(impact: Impact, start: float | None, end: float | None) -> dict[str, object]:
     """Return the data that the page's script needs to draw one workload on the timeline."""
-    until = "with no end" if end is None else f"to {Duration(end)}"
+    until = "onwards, permanently" if end is None else f"to {Duration(end)}"
     return {
         "outcome": impact.outcome,
         "harmful": impact.outcome.is_harmful,
@@ -148,7 +162,7 @@ def _impact_fields(impact: Impact, start: float | None, end: float | None) -> di
         "pods": f"{len(impact.pods):,} of {impact.replicas:,}",
         "from": start,
         "until": end,
-        "outage": "Never out" if start is None else f"From {Duration(start)} {until}",
+        "outage": "No downtime" if start is None else f"From {Duration(start)} {until}",
     }
 
 

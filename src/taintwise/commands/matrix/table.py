@@ -69,6 +69,7 @@ class Matrix(Result, frozen=True):
     tables: tuple[Table, ...]  # one for each cluster that has both workloads and pools
     assumptions: tuple[Assumption, ...]
     unread: tuple[Unread, ...] = ()
+    cluster_title: str = ""  # a heading that names the clusters, such as "Cluster prod"
 
 
 _UNKNOWN_PLACEMENT = Cell(answer=Answer.UNKNOWN, reasons=("some of the workload's scheduling fields are not known",))
@@ -87,7 +88,7 @@ def tabulate(inventory: Inventory, scope: Scope = EVERYWHERE) -> Matrix:
         if (workloads or has_only_pools) and state.initial.node_groups:
             workloads = sorted(workloads, key=lambda workload: (workload.ref.namespace, workload.ref))
             tables.append(_build_table(state, workloads))
-    return Matrix(tuple(tables), tuple(dict.fromkeys(assumptions)), inventory.unread)
+    return Matrix(tuple(tables), tuple(dict.fromkeys(assumptions)), inventory.unread, inventory.title())
 
 
 def _has_row(workload: Workload) -> bool:

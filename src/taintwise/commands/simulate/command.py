@@ -53,7 +53,9 @@ def simulate(
     selection = parse_node_selection(nodes, selector, pool, zone)
     state = _cluster_state(inventory, cluster_name)
     return replace(
-        simulate_event(state, parsed_event, selection, Scope(namespace), time.time()), unread=state.cluster.unread
+        simulate_event(state, parsed_event, selection, Scope(namespace), time.time()),
+        unread=state.cluster.unread,
+        cluster_title=inventory.title(cluster_name),
     )
 
 
@@ -81,7 +83,9 @@ def simulate_each(
     selection = parse_node_selection(nodes, selector, pool, zone)
     state = _cluster_state(inventory, cluster_name)
     return replace(
-        simulate_on_each(state, parsed_event, selection, Scope(namespace), time.time()), unread=state.cluster.unread
+        simulate_on_each(state, parsed_event, selection, Scope(namespace), time.time()),
+        unread=state.cluster.unread,
+        cluster_title=inventory.title(cluster_name),
     )
 
 

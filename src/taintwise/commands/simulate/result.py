@@ -144,6 +144,7 @@ class Simulation(Result, frozen=True, kw_only=True):
         assumptions: What the simulation takes on trust.
         unread: The parts of the input that were not checked.
         all_down: The workloads with several replicas, all of which a drain evicts at the same time.
+        cluster_title: A heading that names the cluster, such as "Cluster prod".
     """
 
     event: Event
@@ -153,6 +154,7 @@ class Simulation(Result, frozen=True, kw_only=True):
     assumptions: tuple[Assumption, ...] = ()
     unread: tuple[Unread, ...] = ()
     all_down: tuple[ObjectRef, ...] = ()
+    cluster_title: str = ""
 
     @property
     def is_harmful(self) -> bool:
@@ -197,12 +199,14 @@ class Ranking(Result, frozen=True, kw_only=True):
         nodes: The impact for each node, with the most harmful node first.
         assumptions: What the simulations take on trust.
         unread: The parts of the input that were not checked.
+        cluster_title: A heading that names the cluster, such as "Cluster prod".
     """
 
     event: Event
     nodes: tuple[NodeImpact, ...]
     assumptions: tuple[Assumption, ...] = ()
     unread: tuple[Unread, ...] = ()
+    cluster_title: str = ""
 
     @property
     def is_harmful(self) -> bool:

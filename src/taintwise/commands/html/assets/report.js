@@ -62,12 +62,12 @@ function drawGrid({ clusters, cells, rows }) {
   const cluster = byId("grid-cluster");
   const pools = () => clusters[cluster.selectedIndex].pools;
   const isDense = () => pools().length > MOST_WIDE_POOLS;
-  cluster.append(...clusters.map(({ name }) => element("option", {}, name || "(the other inputs)")));
+  cluster.append(...clusters.map(({ name }) => element("option", {}, name || "(other inputs)")));
   cluster.parentElement.hidden = clusters.length === 1;
 
   function drawHeadings() {
-    const heading = ({ name, taints }) => element("th", { scope: "col", title: `${name}: ${taints}` },
-      element("span", {}, name), isDense() ? "" : element("p", { class: "quiet" }, taints));
+    const heading = ({ name, taints }) => element("th", { scope: "col", title: `${name}: ${taints.join(", ")}` },
+      element("div", {}, element("span", {}, name), ...taints.map((taint) => element("p", { class: "quiet" }, taint))));
     table.classList.toggle("dense", isDense());
     table.tHead.replaceChildren(element("tr", {}, element("th", { scope: "col" }, "Workload"), ...pools().map(heading)));
     body.querySelector("td")?.setAttribute("tabindex", 0);
@@ -100,7 +100,7 @@ function drawGrid({ clusters, cells, rows }) {
     target.tabIndex = 0;
     target.setAttribute("aria-selected", true);
     const { name, taints } = pools()[target.cellIndex - 1];
-    const subject = `${target.parentElement.cells[0].textContent} on ${isDense() ? `${name} (${taints})` : name}: `;
+    const subject = `${target.parentElement.cells[0].textContent} on ${isDense() ? `${name} (${taints.join(", ")})` : name}: `;
     byId("reason").replaceChildren(element("strong", {}, subject), cells[target.dataset.cell].reason);
   });
   body.addEventListener("click", ({ target }) => target.closest("td")?.focus());
