@@ -292,8 +292,8 @@ def _check_destinations(
 
 
 def _detail(reason: Reason) -> str:
-    """Return the part of a reason's text after the first ": ". The part before is about a replacement pod."""
-    return str(reason).partition(": ")[2]
+    """Return the cause inside a reason, without the reason's opening words about a replacement pod."""
+    return str(reason.subjects[0]) if reason.subjects else str(reason)
 
 
 def _destinations(state: ClusterState, pods: list[Pod]) -> list[tuple[Pod, Node | Pool | Reason]]:

@@ -228,7 +228,7 @@ def _taint_lines(explained: TaintExplanation, style: Style) -> Iterator[str]:
         (explained.pending_pods, "Pending pod", "The taint blocks {}"),
         ([ref.title for ref in explained.workloads], "workload", "The taint blocks new pods of {}"),
         ([f"{pod} ({Duration(seconds)})" for pod, seconds in explained.evicted], "pod", "The taint evicts {}"),
-        (explained.staying, "pod", "The taint does not evict {}, but would block a replacement"),
+        (explained.staying, "pod", "The taint leaves running pods in place, but would block the replacement of {}"),
     ):
         if names:
             texts.append(f"{effect.format(plural(len(names), noun))}: {join_words(names, most=3)}.")
