@@ -11,7 +11,7 @@ from taintwise.formats.boundary import Boundary
 from taintwise.model.origins import OriginKind
 from taintwise.model.policy import ClusterPaths
 from taintwise.sources.discovery import Candidate, Discovery, has_pools, read_variants
-from taintwise.sources.environments import environment_of
+from taintwise.sources.environment_values import values_by_environment
 from taintwise.sources.groups import outermost_sources
 from taintwise.sources.ignore import exclusion_test
 from taintwise.sources.kubernetes_version import version_in_sources
@@ -99,14 +99,7 @@ class _Drafter:
 
     def _values_by_environment(self, source: Source) -> dict[str, Path]:
         """Return a chart's files such as values-prod.yaml, by environment."""
-        if source.kind is not OriginKind.HELM:
-            return {}
-        files = {}
-        for file in self._reader.boundary.glob(Path(source.path), "values?*.y*ml"):
-            environment = environment_of(PurePath(file.name))
-            if environment and self._reader.boundary.is_file(file):
-                files[environment] = file
-        return files
+        return values_by_environment(source, self._reader.boundary)
 
 
 def _marker(source: Source, boundary: Boundary) -> str:

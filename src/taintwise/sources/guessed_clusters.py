@@ -4,7 +4,7 @@ A *group* is the sources of one cluster. `Outcomes` maps each source to the resu
 an error, or None.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -13,14 +13,22 @@ from taintwise.model.cluster import Cluster
 from taintwise.model.findings import Assumption, AssumptionKind
 from taintwise.model.text import join_words
 from taintwise.sources.discovery import Discovery, Variant
+from taintwise.sources.environment_values import apply_environment_values, values_by_environment
 from taintwise.sources.groups import ClusterSources
-from taintwise.sources.reader import Outcomes, RenderOptions
+from taintwise.sources.kubernetes_version import VersionFinder
+from taintwise.sources.reader import Outcomes, RenderOptions, SourceReader
+from taintwise.sources.scan import Source
 
 FilledGroup = tuple[ClusterSources, Outcomes]
 
 
 def guess_groups(
-    outcomes: Outcomes, variants: Sequence[Variant], typed_paths: Sequence[str], arguments: RenderOptions
+    outcomes: Outcomes,
+    variants: Sequence[Variant],
+    typed_paths: Sequence[str],
+    arguments: RenderOptions,
+    reader: SourceReader,
+    find_version: VersionFinder,
 ) -> tuple[list[FilledGroup], list[Assumption]]:
     """Return a group for each guessed cluster, and notes for the report on the test clusters that are left out.
 
@@ -28,9 +36,16 @@ def guess_groups(
     """
     if len(outcomes) < 2 and not variants:
         return [], []  # a large dump should not pay for the search
-    discovery = Discovery(outcomes, variants, typed_paths)
+
+    def own_environments(source: Source) -> Iterable[str]:
+        """Return the environments for which a chart has a values file. Values on the command line replace these."""
+        return () if arguments.has_values else values_by_environment(source, reader.boundary)
+
+    discovery = Discovery(outcomes, variants, typed_paths, own_environments)
     if not discovery.has_different_pools:
         return [], []
+    if not arguments.has_values:
+        apply_environment_values(discovery.clusters, reader, find_version)
     groups = []
     for candidate in discovery.clusters:
         sources, possible = list(candidate.outcomes), frozenset(candidate.possible)

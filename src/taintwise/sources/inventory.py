@@ -101,7 +101,12 @@ def build_inventory(
         """
         clusters: list[Cluster] = []
         for group, group_outcomes in groups_to_build:
-            unread_sources = [unread[source] for source in group_outcomes if source in unread]
+            # A chart that needs values is unread by default, but a guessed cluster may have given it a values file.
+            unread_sources = [
+                unread[source]
+                for source, outcome in group_outcomes.items()
+                if source in unread and not isinstance(outcome, ObjectSet)
+            ]
             group_unread = list(dict.fromkeys([*unread_sources, *group.unread, *shared_unread]))
             candidates = (live, *group_outcomes.values(), ObjectSet(assumptions=notes, unread=group_unread))
             contents = ObjectSet.joined([objects for objects in candidates if isinstance(objects, ObjectSet)])
@@ -111,7 +116,9 @@ def build_inventory(
 
     # Even an input with no content gives a cluster, which carries the notes.
     stated_groups = filled_groups or [(groups[-1], outcomes[-1])]
-    guessed_groups, guess_notes = guess_groups(outcomes[0], variants, paths, arguments) if may_guess else ([], [])
+    guessed_groups, guess_notes = (
+        guess_groups(outcomes[0], variants, paths, arguments, reader, version_finders[0]) if may_guess else ([], [])
+    )
     clusters = build(guessed_groups or stated_groups, errors, may_split=live is None)
     unsplit = None
     if any(cluster.is_guessed for cluster in clusters):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import yaml
 
 import taintwise
 from controlplane import manifests as m
@@ -93,3 +94,21 @@ def test_tolerations_in_a_text_field_of_a_custom_resource_are_compared_and_liste
     Path("bad.yaml").write_text(Path("old.yaml").read_text().replace("NoSchedule", "Never"))
     [finding] = taintwise.check(taintwise.load("bad.yaml")).findings
     assert (finding.rule, finding.severity, finding.location.line) == ("invalid-toleration", "warning", 8)
+
+
+def test_each_guessed_cluster_gets_its_own_values_file_without_a_policy():
+    template = yaml.safe_dump(m.deployment("web", tolerations="TOLERATIONS"))
+    write(
+        {
+            "web/Chart.yaml": {"apiVersion": "v2", "name": "web", "version": "1.0.0"},
+            "web/values.yaml": "tolerations: []\n",
+            "web/values-prod.yaml": {"tolerations": [GPU]},
+            "web/values-staging.yaml": {"tolerations": [GPU | {"key": "gpus"}]},
+            "web/templates/web.yaml": template.replace("TOLERATIONS", "{{ toJson .Values.tolerations }}"),
+            "prod/nodes.yaml": m.node("one", taints=[m.taint("gpu")]),
+            "staging/nodes.yaml": m.node("two", taints=[m.taint("gpu")]),
+        }
+    )
+    result = taintwise.check(taintwise.load("."))
+    found = [(finding.severity, finding.clusters) for finding in result.findings if finding.rule == "unschedulable"]
+    assert (found, result.unread) == ([("error", ("staging",))], ())
