@@ -393,9 +393,18 @@ def test_an_unknown_pool_silences_the_finding_but_is_listed(repository):
     assert unread(repository) == [("pool", "main.tf", True)]
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"), [("a = <<-EOT \ntext\nEOT", "ends with a space"), ("a =\xa01", "no-break space")]
+)
+def test_a_syntax_error_that_cannot_be_seen_is_named(repository, line, cause):
+    error = repository.write({"main.tf": f"locals {{\n{line}\n}}"}).error()
+    assert error.startswith("main.tf:2: ")
+    assert cause in error
+
+
 def test_what_terraform_installs_is_listed_as_unread(repository):
     repository.write({"main.tf": cluster() + 'resource "helm_release" "ingress" { chart = "nginx" }'})
-    repository.write({"web.tf": 'resource "kubernetes_deployment_v1" "web" { count = 2 }'})
+    repository.write({"web.tf": 'resource "kustomization_resource" "web" { count = 2 }'})
     assert sorted(each.kind for each in repository.cluster().unread) == ["release", "template"]
 
 

@@ -14,15 +14,19 @@ IS_SENSITIVE = "is sensitive, so it is not read; keep taints and tolerations out
 MODULE = "module"  # the kind of a call to a module whose source is not here
 ASSUMPTION = "assumption"  # the kind of a Document that holds only a `message`
 UNREAD = "unread"  # the kind of a Document that holds only an `unread`
-# The resources that put objects into a cluster.
-KUBERNETES_TYPES = frozenset(
-    {"helm_release", "kubectl_manifest", "kubernetes_manifest", "kustomization_resource"}
-    | {
-        f"kubernetes_{kind}{version}"
-        for kind in ("deployment", "daemonset", "daemon_set", "stateful_set", "job", "cron_job", "pod", "node_taint")
-        for version in ("", "_v1")
-    }
-)
+# The Kubernetes provider's workload resources, with the API version and the kind that each creates.
+WORKLOAD_TYPES = {
+    **dict.fromkeys(("kubernetes_deployment", "kubernetes_deployment_v1"), ("apps/v1", "Deployment")),
+    **dict.fromkeys(("kubernetes_daemonset", "kubernetes_daemon_set_v1"), ("apps/v1", "DaemonSet")),
+    **dict.fromkeys(("kubernetes_stateful_set", "kubernetes_stateful_set_v1"), ("apps/v1", "StatefulSet")),
+    **dict.fromkeys(("kubernetes_job", "kubernetes_job_v1"), ("batch/v1", "Job")),
+    **dict.fromkeys(("kubernetes_cron_job", "kubernetes_cron_job_v1"), ("batch/v1", "CronJob")),
+    **dict.fromkeys(("kubernetes_pod", "kubernetes_pod_v1"), ("v1", "Pod")),
+}
+# The resources that are read as releases.
+RELEASE_TYPES = frozenset({"helm_release", "kubectl_manifest", "kubernetes_manifest", *WORKLOAD_TYPES})
+# The resources that create or change objects in a cluster.
+KUBERNETES_TYPES = RELEASE_TYPES | {"kustomization_resource", "kubernetes_node_taint"}
 READ_TYPES = KUBERNETES_TYPES | {
     *("digitalocean_kubernetes_cluster", "digitalocean_kubernetes_node_pool"),
     *("google_container_cluster", "google_container_node_pool"),

@@ -23,6 +23,7 @@ _TOKEN = re.compile(
 # The binary operators, from the lowest precedence to the highest.
 _LEVELS = (("||",), ("&&",), ("==", "!="), ("<", ">", "<=", ">="), ("+", "-"), ("*", "/", "%"))
 _PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS, 1) for operator in operators}
+_HEREDOC_WITH_SPACES = re.compile(r"<<-?[\w-]++[ \t]++\r?\n")
 _TOKEN_DESCRIPTIONS = {
     "newline": "the end of the line",
     "end": "the end of the file",
@@ -74,6 +75,13 @@ class Parser:
 
     def _unexpected(self, wanted: str) -> Exception:
         """Return the syntax error for the current token."""
+        # These two mistakes cannot be seen in an editor, so the message must name them.
+        if self.token == "\xa0":
+            return self.place.error("a no-break space (U+00A0) stands for a space, as in text copied from a web page")
+        if self.token == "<" and _HEREDOC_WITH_SPACES.match(self.text, self.offset - 1):
+            return self.place.error(
+                "the line that starts a heredoc, such as <<EOT, ends with a space; remove the space"
+            )
         # The token is described and not quoted, because it may be part of a secret.
         description = _TOKEN_DESCRIPTIONS.get(self.kind) or repr(self.token)
         return self.place.error(f"expected {wanted}, found {description}")

@@ -22,6 +22,8 @@ _PROVIDER_FILLED = frozenset(
     | {"machine_type", "image_type", "labels", "node_labels", "instance_types", "ami_type", "capacity_type"}
     | {"compute_config", "node_provisioning_profile", "configuration_values", "launch_template", "tag"}
     | {"bootstrap_self_managed_addons", "mixed_instances_policy"}
+    | {"node_name", "scheduler_name", "replicas", "selector", "strategy", "resources", "requests", "limits"}
+    | {"storage_class_name", "volume_mode", "volume_name", "pod_management_policy"}
 )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from taintwise.formats.documents import Document
-from taintwise.terraform.documents import TERRAFORM_GROUP
+from taintwise.terraform.documents import RELEASE_TYPES, TERRAFORM_GROUP
 
 if TYPE_CHECKING:
     from taintwise.sources.releases.context import Context
@@ -60,9 +60,7 @@ _READER_IMPORTS: dict[tuple[str, str], Callable[[], ReleaseReader]] = {
     ("argoproj.io", "Application"): _argo_application,
     ("argoproj.io", "ApplicationSet"): _argo_application_set,
     ("helm.cattle.io", "HelmChart"): _k3s_helm_chart,
-    (TERRAFORM_GROUP, "helm_release"): _terraform_block,
-    (TERRAFORM_GROUP, "kubernetes_manifest"): _terraform_block,
-    (TERRAFORM_GROUP, "kubectl_manifest"): _terraform_block,
+    **{(TERRAFORM_GROUP, resource_type): _terraform_block for resource_type in RELEASE_TYPES},
 }
 
 

@@ -1,4 +1,4 @@
-"""Reads what Terraform installs: `helm_release`, `kubernetes_manifest` and `kubectl_manifest`.
+"""Reads what Terraform installs: `helm_release`, manifests, and workloads such as `kubernetes_deployment_v1`.
 
 The blocks come from an evaluated module or from a plan. Functions that take an `unknown` list add to it each input
 whose value is not known and could change where pods run.
@@ -34,7 +34,8 @@ from taintwise.sources.releases.release import (
     Manifests,
     Release,
 )
-from taintwise.terraform.documents import IS_SENSITIVE, BlockSource
+from taintwise.terraform.documents import IS_SENSITIVE, WORKLOAD_TYPES, BlockSource
+from taintwise.terraform.workloads import workload_manifest
 
 _GIVE_IT = "Give the variable with --var-file, or check a plan, from terraform show -json."
 _KEEP_APART = "Mark only the secret itself as sensitive, and not the whole value."
@@ -56,9 +57,8 @@ def read_terraform_block(document: Document, context: Context) -> Iterator[Relea
         content = _helm(document, context, unknown) if document.kind == "helm_release" else _objects(document, unknown)
     except InputError as error:
         content = error
-    name = block.address.replace(f"{document.kind}.", "", 1)
     files = _files_of(content, document.origin.file)
-    yield Release(ObjectRef(document.kind, "", name), document.place(), content, files, unknown)
+    yield Release(ObjectRef(document.kind, "", _name_of(document)), document.place(), content, files, unknown)
 
 
 def _files_of(content: Helm | Manifests | InputError, block_file: str) -> list[Path]:
@@ -79,7 +79,9 @@ def _not_known(document: Document, *path: str | int) -> ObstacleError:
 
 
 def _objects(document: Document, unknown: list[str]) -> Manifests:
-    """Return the objects of a `kubernetes_manifest` or a `kubectl_manifest`."""
+    """Return the objects of a `kubernetes_manifest`, a `kubectl_manifest` or a workload resource."""
+    if document.kind in WORKLOAD_TYPES:
+        return _workload(document, unknown)
     if document.kind == "kubernetes_manifest":
         if not isinstance(dig(document.data, "manifest"), dict):
             raise _not_known(document, "manifest")
@@ -87,14 +89,29 @@ def _objects(document: Document, unknown: list[str]) -> Manifests:
         documents = [
             _with_placeholders(manifest, unknown) if manifest else Field.at(document, "manifest").as_document()
         ]
-    elif (decoded := _decoded(document, ("yaml_body",), unknown)) is None:
+    elif (decoded := decoded_argument(document, ("yaml_body",), unknown)) is None:
         raise _not_known(document, "yaml_body")
     else:
         documents = decoded
     return Manifests(documents, Field.at(document, "override_namespace").raw_text())
 
 
-def _decoded(document: Document, path: FieldPath, unknown: list[str]) -> list[Document] | None:
+def _workload(document: Document, unknown: list[str]) -> Manifests:
+    """Return the object of a workload resource, such as `kubernetes_deployment_v1`."""
+    manifest = _with_placeholders(workload_manifest(document), unknown)
+    metadata = manifest.data.get("metadata")
+    if isinstance(metadata, dict) and metadata.get("name") == UNKNOWN:
+        # Two workloads whose names are both unknown must not be taken for one workload.
+        metadata["name"] = re.sub(r"[^a-z0-9]+", "-", _name_of(document).lower()).strip("-")
+    return Manifests([manifest])
+
+
+def _name_of(document: Document) -> str:
+    """Return a resource's address without its type, such as `module.shop.web[0]`."""
+    return _block(document).address.replace(f"{document.kind}.", "", 1)
+
+
+def decoded_argument(document: Document, path: FieldPath, unknown: list[str]) -> list[Document] | None:
     """Return the documents in an argument that holds YAML text, or None if the text is unknown."""
     if (documents := _block(document).decoded(path)) is not None:
         return [_with_placeholders(decoded, unknown) for decoded in documents]
@@ -124,7 +141,7 @@ def _helm(document: Document, context: Context, unknown: list[str]) -> Helm:
     """Return the content of a `helm_release`."""
     block, layers = _block(document), list[Document]()
     for position in range(len(Field.at(document, "values").item_documents())):
-        decoded = _decoded(document, ("values", position), unknown)
+        decoded = decoded_argument(document, ("values", position), unknown)
         layers += decoded or []
         if decoded is None and (unknown_cause := block.unknown_cause(("values", position))):
             unknown.append(f"values[{position}] ({unknown_cause})")

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from taintwise.decode.pools.fields import Field
 from taintwise.decode.pools.terraform.references import address_of
 from taintwise.model.unread import Unread, UnreadKind
-from taintwise.terraform.documents import ASSUMPTION, KUBERNETES_TYPES, MODULE, READ_TYPES, UNREAD
+from taintwise.terraform.documents import ASSUMPTION, KUBERNETES_TYPES, MODULE, READ_TYPES, RELEASE_TYPES, UNREAD
 
 _AKS_TYPE = re.compile(r"Microsoft\.ContainerService/managedClusters(/agentPools)?@", re.IGNORECASE)
 _INSTANCE_KEYS = re.compile(r"\[[^]]*\]")
-_READ_AS_RELEASES = ("helm_release", "kubernetes_manifest", "kubectl_manifest")
 
 
 def unread_block(block: Field, kind: UnreadKind, cause: str, hint: str, detail: str, may_define_nodes: bool) -> Unread:
@@ -38,7 +37,7 @@ def unread_among(blocks: list[Field]) -> Iterator[Unread]:
         elif kind not in READ_TYPES | {MODULE, ASSUMPTION} or _is_aks_through_azapi(block):
             cause, hint = "pools of this resource type are not read", "Add the nodes with --cluster."
             yield unread_block(block, UnreadKind.POOL, cause, hint, kind, may_define_nodes=True)
-        elif kind in KUBERNETES_TYPES and kind not in _READ_AS_RELEASES:
+        elif kind in KUBERNETES_TYPES and kind not in RELEASE_TYPES:
             cause, hint = "what Terraform installs here is not read", "Add the same object as a manifest to the input."
             yield unread_block(block, UnreadKind.TEMPLATE, cause, hint, "", may_define_nodes=False)
 
