@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from controlplane.binaries import tool
+from support.pools import web
 from support.terraform import first_value, release
 from taintwise.terraform import Settings, module_documents
 from taintwise.terraform.module_finder import ModuleFinder
@@ -39,6 +40,20 @@ SHAPES = ["null", '""', '"text"', "0", "false", "[]", "[1]", "{}", "{ a = [1], b
 
 def include(label, path, strategy="shallow"):
     return f'include "{label}" {{\n path = {path}\n merge_strategy = "{strategy}"\n expose = true\n}}\n'
+
+
+def terragrunt(unit, home, *arguments):
+    # Terragrunt downloads nothing for these files. Its exporters and the version check of Terraform are turned off.
+    environment = {"HOME": str(home), "PATH": "/usr/bin:/bin", "CHECKPOINT_DISABLE": "1", "TG_TF_PATH": tool("tofu")}
+    environment |= {"TG_TELEMETRY_TRACE_EXPORTER": "none", "TG_TELEMETRY_METRIC_EXPORTER": "none"}
+    command = [tool("terragrunt"), *arguments, "--non-interactive"]
+    done = subprocess.run(command, cwd=unit, env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def exclude(actions, condition="true", more="no_run = true"):
+    return f'exclude {{\n if = {condition}\n actions = ["{actions}"]\n {more}\n}}\n'
 
 
 def groups(taints):
@@ -76,15 +91,10 @@ def test_inputs_equal_those_that_terragrunt_renders(repository, first, second):
     top = repository.write(files).folder
     unit = top / "live/prod/eks"
     subprocess.run(["git", "init", "-q", top], check=True)
-    # Terragrunt downloads nothing for these files. Its exporters and the version check of Terraform are turned off.
-    environment = {"HOME": str(top), "PATH": "/usr/bin:/bin", "CHECKPOINT_DISABLE": "1", "TG_TF_PATH": tool("tofu")}
-    environment |= {"TG_TELEMETRY_TRACE_EXPORTER": "none", "TG_TELEMETRY_METRIC_EXPORTER": "none"}
-    command = [tool("terragrunt"), "render", "--json", "--no-auto-init", "--non-interactive"]
-    done = subprocess.run(command, cwd=unit, env=environment, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
+    rendered = terragrunt(unit, top, "render", "--json", "--no-auto-init")
     inputs = Loader(unit, ModuleFinder(unit, Settings())).load(unit / "terragrunt.hcl").merged("inputs")
     assert inputs.unknown is None
-    assert to_plain(inputs) == json.loads(done.stdout)["inputs"]
+    assert to_plain(inputs) == json.loads(rendered)["inputs"]
 
 
 def test_a_known_module_is_read_from_the_merged_inputs_and_shared_files_are_not_unread(repository):
@@ -217,3 +227,42 @@ def test_a_var_file_sets_a_variable_whose_declaration_is_generated(repository):
     top = repository.write({"main.tf": release("var.a"), "a.tfvars": "a = 2"}).folder
     [document] = module_documents(top, [str(top / "a.tfvars")])
     assert document.data["values"] == [2]
+
+
+@pytest.mark.parametrize(
+    ("root", "strategy", "own", "is_applied"),
+    [
+        ("", "shallow", exclude("apply"), False),
+        ("", "shallow", exclude("all_except_output"), False),
+        ("", "shallow", exclude("plan"), True),
+        ("", "shallow", exclude("all", more=""), True),
+        (exclude("all"), "shallow", "", False),
+        (exclude("all"), "no_merge", "", True),
+        (exclude("all"), "deep", exclude("all", "false"), True),
+        (exclude("all"), "deep", exclude("all", more=""), True),
+    ],
+)
+def test_a_unit_is_checked_if_terragrunt_applies_it(repository, root, strategy, own, is_applied):
+    files = {"root.hcl": root, "unit/terragrunt.hcl": include("root", '"../root.hcl"', strategy) + own}
+    top = repository.write(files | {"unit/main.tf": 'output "a" { value = "was-applied" }'}).folder
+    subprocess.run(["git", "init", "-q", top], check=True)
+    assert ("was-applied" in terragrunt(top / "unit", top, "apply", "-auto-approve")) == is_applied
+    repository.write({"unit/main.tf": POOL})
+    kinds = [document.kind for document in module_documents(top / "unit")]
+    assert kinds == (["aws_eks_cluster", "aws_eks_node_group"] if is_applied else ["unread"])
+
+
+@pytest.mark.parametrize(
+    ("root", "own", "is_checked"),
+    [
+        ("", "locals { off = true }\nskip = local.off", False),
+        ("", 'skip = get_env("UNSET_IN_THIS_TEST", "true")', True),
+        ("", exclude("all", "feature.off.value"), True),
+        ("skip = true", "", True),
+    ],
+)
+def test_a_unit_is_listed_as_unread_only_if_it_is_surely_skipped(repository, root, own, is_checked):
+    unit = include("root", '"../root.hcl"') + EKS + groups(taint('"a"')) + own
+    cluster = repository.write({"root.hcl": root, "unit/terragrunt.hcl": unit, "web.json": web()}).cluster()
+    assert [pool.name for pool in cluster.pools] == (["p"] if is_checked else [])
+    assert [entry.detail for entry in cluster.unread] == ([] if is_checked else ["it has skip = true"])

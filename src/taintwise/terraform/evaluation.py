@@ -56,6 +56,8 @@ def evaluate_root(folder: Path, var_files: Sequence[str], settings: Settings) ->
     if unit:
         code, data_files = code + unit.loader.code, data_files + unit.loader.data_files()
     hide_secret_lines(code, inputs, data_files)
+    if unit and unit.never_applied and (walk.documents or walk.unread):
+        walk.documents, walk.unread = [], [unit.never_applied]
     if walk.documents and unused:
         message = f"Variables are not taken from {join_words(unused, 'or')}; pass the one that you use with --var-file."
         walk.documents.append(assumption_document(message, str(folder)))

@@ -158,7 +158,7 @@ class Configuration:
     def merged(self, section: str) -> Value:
         """Return a section as a map, merged with the same section of each included file.
 
-        The sections are `inputs`, `terraform` (only its `source`), `generate` and `extra_arguments`.
+        The sections are `inputs`, `terraform` (only its `source`), `generate`, `exclude` and `extra_arguments`.
         """
         return self._results.compute_once((section,), partial(self._merge_includes, section))
 

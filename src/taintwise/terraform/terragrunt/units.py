@@ -12,7 +12,7 @@ from urllib.parse import parse_qs
 from taintwise.formats.files import TERRAFORM_SUFFIXES, TERRAGRUNT_FILE, real_path
 from taintwise.model.errors import InputError
 from taintwise.model.origins import Location
-from taintwise.model.unread import Unread
+from taintwise.model.unread import Unread, UnreadKind
 from taintwise.terraform.documents import USE_A_PLAN, unread_module
 from taintwise.terraform.expressions import EvaluationScope, evaluate
 from taintwise.terraform.functions.files import FileFunctions
@@ -20,7 +20,7 @@ from taintwise.terraform.module_finder import ModuleFinder
 from taintwise.terraform.module_sources import RemoteModule, is_local, split_source
 from taintwise.terraform.modules import BrokenFileError, Module, files_in, is_override, parse_module_files
 from taintwise.terraform.parser import Parser
-from taintwise.terraform.syntax import Block
+from taintwise.terraform.syntax import Block, Place
 from taintwise.terraform.terragrunt.configuration import Loader
 from taintwise.terraform.text import outline
 from taintwise.terraform.values import (
@@ -39,6 +39,7 @@ from taintwise.terraform.variables import TerragruntVariables, values_in
 
 # Most generated files only configure providers and backends, which define no nodes and no pods.
 _BLOCK_THAT_MATTERS = re.compile(r'^\s*"?(?:resource|module|variable|locals)\b', re.MULTILINE)
+_ACTIONS_WITH_APPLY = ("apply", "all", "all_except_output")  # in an `exclude` block
 
 
 def is_unit(folder: Path, finder: ModuleFinder) -> bool:
@@ -65,6 +66,7 @@ class Unit:
             self.files = FileFunctions(source_folder, finder, overlay=folder if source_folder != folder else None)
             self.module = self._root_module(source_folder)
             self._read_extra_arguments()
+            self.never_applied = self._why_never_applied()
         except (NotKnownError, EvaluationError, RecursionError) as error:
             cause = error.unknown.cause if isinstance(error, NotKnownError) else str(error)
             syntax_error = next(iter(finder.syntax_errors.values()), None)
@@ -86,6 +88,27 @@ class Unit:
             if (configuration.included_by or only_holds_values) and not has_code:
                 paths.add(path.parent)
         return {real_path(path) for path in paths}
+
+    def _why_never_applied(self) -> Unread | None:
+        """Return the "not checked" entry for a unit that Terragrunt refuses to apply, or None for any other unit.
+
+        A unit whose condition is unknown may be applied, so that unit is checked.
+        """
+        # Only the unit's own `skip` counts. Older versions of Terragrunt do not inherit `skip`, and many repositories
+        # set it in the root file that every unit includes.
+        skip = self._configuration.file.body.get("skip")
+        if skip and _is_true(evaluate(skip, self._configuration.scope)):
+            return _unread_unit(skip.place, "it has skip = true")
+        blocks, _ = known_entries(self._configuration.merged("exclude"))
+        if "" not in blocks:
+            return None
+        settings, _ = known_entries(blocks[""])
+        actions = to_plain(settings["actions"]) if "actions" in settings else None
+        stops_apply = isinstance(actions, list) and any(action in actions for action in _ACTIONS_WITH_APPLY)
+        # Without `no_run`, only `run --all` leaves the unit out. `terragrunt apply` in the unit's folder still works.
+        if stops_apply and _is_true(settings.get("if")) and _is_true(settings.get("no_run")):
+            return _unread_unit(self.place, "its exclude block has no_run = true")
+        return None
 
     def _report(self, detail: str) -> None:
         """Record that a part of the unit is not checked."""
@@ -197,6 +220,23 @@ class Unit:
                 if setting != "optional_var_files" or self._finder.boundary.is_file(path):
                     paths.append(path)
         return paths
+
+
+def _is_true(value: Value | None) -> bool:
+    """Return whether a setting is known to be true. Terragrunt also accepts the string "true"."""
+    return value is not None and (value.data is True or value.data == "true")
+
+
+def _unread_unit(place: Place, detail: str) -> Unread:
+    """Return the "not checked" entry for a unit that Terragrunt does not apply."""
+    return Unread(
+        kind=UnreadKind.MODULE,
+        location=Location(place.file.name, place.line),
+        cause="Terragrunt does not apply this unit",
+        detail=detail,
+        hint="If nothing that the unit created still exists, leave the unit out with --exclude.",
+        may_define_nodes=True,  # the pools from an earlier apply are not destroyed
+    )
 
 
 def _variable_names(environment: Value) -> list[str]:
