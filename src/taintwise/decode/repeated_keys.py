@@ -1,4 +1,4 @@
-"""Find the repeated YAML keys that discard tolerations, taints or a node selector.
+"""Find the repeated YAML or JSON keys that discard tolerations, taints or a node selector.
 
 kubectl and helm keep the last of two equal keys. So a second `tolerations:` replaces the first list, and a forgotten
 `-` makes one toleration out of two.
@@ -19,7 +19,11 @@ def repeated_key_errors(document: Document) -> Iterator[FieldError]:
         if any(map(_is_placement_key, path[:-1])):
             message = f"{key} is written twice, so the first value is discarded."
             is_list_entry = len(path) > 1 and isinstance(path[-2], int)
-            hint = "Start each entry of the list with `-`." if is_list_entry else "Keep only the value that you mean."
+            hint = "Keep only the value that you mean."
+            if is_list_entry and document.origin.file.endswith(".json"):
+                hint = "Give each entry of the list its own braces."
+            elif is_list_entry:
+                hint = "Start each entry of the list with `-`."
         elif lost := next(_lost_settings(path[-1:], discarded, kept), None):
             message = f"{key} is written twice. The second replaces the first, which discards its {lost[-1]}."
             hint = f"Join the two under one {path[-1]} key."

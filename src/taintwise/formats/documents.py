@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
+from taintwise.formats.json_repeated_keys import repeated_json_keys
 from taintwise.formats.limits import MAX_DEPTH, TOO_DEEP, depth_of
 from taintwise.model.errors import InputError
 from taintwise.model.origins import LIVE, FieldPath, FieldRef, Origin, format_field_path
@@ -18,6 +19,7 @@ from taintwise.model.origins import LIVE, FieldPath, FieldRef, Origin, format_fi
 Wire = TypeVar("Wire")
 
 _PLAIN_HEADER = re.compile(rb'\{\s*"apiVersion":\s*"([\w./-]+)",\s*"kind":\s*"(\w+)"')
+_PLACEMENT_WORD = re.compile(rb'(?:olerations|aints|odeSelector|odeAffinity)"')
 _BULK_VERSIONS = frozenset({"v1", "apps/v1", "batch/v1"})
 _TYPE_NAMES = {"str": "a string", "int": "a whole number", "bool": "true or false", "object": "a mapping"}
 _TYPE_NAMES |= {"array": "a list", "float": "a number", "null": "nothing"}
@@ -102,8 +104,13 @@ class Document:
 
     @property
     def repeated_keys(self) -> tuple[tuple[FieldPath, Any, Any], ...]:
-        """The path, the discarded value and the kept value of each repeated key. Only the YAML reader finds these."""
-        return getattr(self._data, "repeated_keys", ())
+        """The path, the discarded value and the kept value of each repeated key."""
+        if self._json is None:
+            return getattr(self._data, "repeated_keys", ())
+        # An API server never repeats a key, and parsing each object of a large dump again would be slow.
+        if self.origin is LIVE or self.has_uid or not _PLACEMENT_WORD.search(self._json):
+            return ()
+        return repeated_json_keys(self._json)
 
     def place(self, *path: str | int) -> FieldRef:
         """Return a reference to a field. Its line is looked up only if a report needs the line."""

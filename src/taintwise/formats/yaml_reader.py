@@ -136,7 +136,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> tuple[str, int]:
     if "maximum nesting depth" in cause:  # libyaml looks ahead, so it may meet its own limit first
         return TOO_DEEP, line
     if text.startswith(("//", "/*")):
-        return "not JSON: comments are not allowed", 0
+        return "not JSON: comments are not allowed", 1
     nearby = "\n".join(lines[max(line - 2, 0) : line])
     for pattern, clearer_cause in _PLAIN_CAUSES:
         if re.search(pattern, nearby):

@@ -83,7 +83,7 @@ class ObjectSet:
     def add(self, document: Document, templates: PodTemplateCache) -> None:
         """Decode one document and store the result. Built-in kinds that do not affect scheduling are dropped.
 
-        Raise InputError if the document is invalid. A repeated YAML key is only recorded, in `source_errors`.
+        Raise InputError if the document is invalid. A repeated key is only recorded, in `source_errors`.
         """
         try:
             self._add(document, templates)
