@@ -12,6 +12,7 @@ _NOT_SEARCHED = frozenset(
     {"annotations", "labels", "matchLabels", "nodeSelector", "selector", "volumeAttributes", "options"}
     | {"limits", "requests", "env", "managedFields", "status"}
 )
+_HELM_CONTEXT_KEYS = frozenset({"Values", "Release", "Chart"})  # of `$` in a template
 _MAX_SEARCH_DEPTH = 10
 _CONTAINERS = (dict, list)
 # A cheap first test, so that the slower fuzzy match runs only on keys that resemble "toleration" or "taint".
@@ -33,7 +34,11 @@ def stray_fields(data: object, expected: FieldRef) -> Iterator[FieldError]:
     for path in _suspect_paths(data, (), expected.path):
         key, field = str(path[-1]), expected.path[-1]
         here = FieldRef(expected.origin, path)
-        if _intended_key(key) != field:
+        if key == "Values":
+            # The lists below Values are only copies of the chart's values. Moving them would not correct the template.
+            message = f"{format_field_path(path[:-1])} holds Helm's whole template context (Values, Release and Chart)"
+            yield FieldError("unknown-field", here, message, "In the template, write `toYaml .` and not `toYaml $`.")
+        elif _intended_key(key) != field:
             if _intended_key(key) == "tolerationSeconds":
                 hint = f"It belongs in an entry of {format_field_path(expected.path)}."
             else:
@@ -49,11 +54,16 @@ def stray_fields(data: object, expected: FieldRef) -> Iterator[FieldError]:
 
 
 def _suspect_paths(data: object, path: FieldPath, expected: FieldPath) -> Iterator[FieldPath]:
-    """Yield the path of each key that looks like a toleration or taint field, except the expected path."""
+    """Yield the path of each key that looks like a toleration or taint field, except the expected path.
+
+    If a template has printed Helm's whole context, yield only the path of that context's `Values`.
+    """
     if isinstance(data, list):
         for position, entry in enumerate(data):
             if isinstance(entry, dict):
                 yield from _suspect_paths(entry, (*path, position), expected)
+    elif isinstance(data, dict) and data.keys() >= _HELM_CONTEXT_KEYS:
+        yield (*path, "Values")
     elif isinstance(data, dict) and len(path) < _MAX_SEARCH_DEPTH:
         for key, value in data.items():
             if _intended_key(key):
