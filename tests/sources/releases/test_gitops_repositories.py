@@ -33,10 +33,24 @@ def write_deployed_and_broken():
     )
 
 
-def live_application_set(path):
+def live_application_set(path, generator=None):
     template = {"metadata": {"name": "{{name}}"}, "spec": {"source": {"repoURL": REPOSITORY, "path": path}}}
     header = {"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": "all"}}
-    return header | {"spec": {"generators": [{"clusters": {}}], "template": template}}
+    return header | {"spec": {"generators": [generator or {"clusters": {}}], "template": template}}
+
+
+def merged_by_name(*elements):
+    generators = [{"clusters": {"values": {"folder": "apps/web"}}}, {"list": {"elements": list(elements)}}]
+    return live_application_set("{{values.folder}}", {"merge": {"mergeKeys": ["name"], "generators": generators}})
+
+
+@pytest.mark.parametrize(
+    ("elements", "causes"),
+    [([], []), ([{"name": "east", "values.folder": "apps/east"}], ["its generator asks a cluster or a service"])],
+)
+def test_one_cluster_does_not_stand_for_clusters_that_a_merge_generator_overrides(elements, causes):
+    write({"all.yaml": merged_by_name(*elements), "apps/web/web.yaml": m.deployment("web")})
+    assert [entry.cause for entry in taintwise.load(".").unread] == causes
 
 
 @pytest.mark.parametrize(
@@ -46,6 +60,7 @@ def live_application_set(path):
         ({"argo/all.yaml": live_application_set("apps/{{name}}")}, False),
         ({"argo/all.yaml": live_application_set("attic/{{name}}")}, True),
         ({"argo/all.yaml": live_application_set("{{name}}")}, True),
+        ({"argo/all.yaml": merged_by_name({"name": "east", "values.folder": "attic/old"})}, True),
         ({"argo/old.yaml": application("old", path="attic/old")}, True),
         ({"argo/web.yaml": m.deployment("api")}, True),
         ({"attic/old/root.yaml": application("root", path="apps/web")}, True),

@@ -112,7 +112,9 @@ class _Deployments:
         text = json.dumps(declaration.data, default=str) if declaration else ""
         self._incomplete.append(text)
         is_path_known = isinstance(error, ObstacleError) and error.obstacle in _PATH_IS_KNOWN
-        if isinstance(release.content, InputError) and not is_path_known:
+        # An Argo CD source without a `path` installs a chart from a chart repository.
+        lacks_path = release.ref.group == "argoproj.io" and '"path":' not in text and "templatePatch" not in text
+        if isinstance(release.content, InputError) and not (is_path_known or lacks_path):
             self._unknown_paths.append(text)
 
     def add_unread_folder(self, source: Source) -> None:

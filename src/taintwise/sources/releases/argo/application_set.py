@@ -62,6 +62,7 @@ class _Generators:
     def __init__(self, context: Context, templates: ApplicationSetTemplates, spec: Document) -> None:
         self._context, self._templates, self._spec = context, templates, spec
         self.files: list[Path] = []
+        self._stand_in_count = 0  # how often one cluster has stood for clusters that are not known
 
     def applications(self, owner: Document, generator: Document) -> Iterator[Document]:
         """Yield the Applications that one generator of the ApplicationSet `owner` makes."""
@@ -133,11 +134,8 @@ class _Generators:
         clusters = in_secrets or policy_clusters(self._context.policy_clusters, selector, spec)
         if clusters is None:
             if depends_on_cluster(spec):
-                hint = (
-                    "Add the cluster Secrets without their credentials, list the clusters and their labels in the "
-                    "policy, or add the output of `argocd appset generate`."
-                )
-                raise ObstacleError(Obstacle.LIVE_GENERATOR, "clusters", hint=hint)
+                raise _unknown_clusters_error()
+            self._stand_in_count += 1
             clusters = [own_cluster()]
         parameter_sets = self._with_values(generator, [self._as_given(cluster) for cluster in clusters])
         return [{"clusters": parameter_sets}] if dig(generator.data, "flatList") is True else parameter_sets
@@ -226,7 +224,11 @@ class _Generators:
     def _merge(self, generator: Document) -> list[Parameters]:
         """Run a merge generator: a later generator's set overrides the first generator's set with equal merge keys."""
         merge_keys = Field.at(generator, "mergeKeys").raw_texts()
+        earlier_stand_ins = self._stand_in_count
         results = [self._parameters(inner) for inner in Field.at(generator, "generators").item_documents()]
+        # Overrides for single clusters make the result depend on the cluster, so one cluster cannot stand for all.
+        if self._stand_in_count > earlier_stand_ins and any(results[1:]):
+            raise _unknown_clusters_error()
         merged: dict[tuple[str | None, ...], Parameters] = {}
         for position, parameter_sets in enumerate(results):
             for parameters in parameter_sets:
@@ -237,6 +239,15 @@ class _Generators:
                 elif identity in merged:
                     merged[identity] = merge(merged[identity], parameters)
         return list(merged.values())
+
+
+def _unknown_clusters_error() -> ObstacleError:
+    """Return the error for an ApplicationSet whose result depends on clusters that are not in the input."""
+    hint = (
+        "Add the cluster Secrets without their credentials, list the clusters and their labels in the policy, or add "
+        "the output of `argocd appset generate`."
+    )
+    return ObstacleError(Obstacle.LIVE_GENERATOR, "clusters", hint=hint)
 
 
 def _holds_empty_list(repository: Repository, path: Path) -> bool:
