@@ -53,7 +53,8 @@ metrics:
 
 rbac:
   create: true
-  # Keep the right to patch nodes when no rule needs it, so that the taints of a removed rule are still taken off.
+  # Keep the rights to patch nodes and pods when no rule needs them. The controller can then still take off the taints
+  # of a removed rule, and put back a pod that a removed rule or a killed drain has left detached.
   nodeCleanup: true
   # Also create a ClusterRole for the people who run `taintwise drain`. You bind it yourself.
   drainRole: false

@@ -107,6 +107,13 @@ def test_it_may_read_just_what_the_controller_follows_and_write_just_what_is_on(
     assert rights(values, {"create", "patch", "update", "delete"}) == {"leases", *written.split()}
 
 
+def test_by_default_an_empty_policy_may_write_only_what_undoes_a_removed_rule():
+    values = {"dryRun": False, "policy": {}, "webhook": {"enabled": False}}
+    [role] = of_kind(render(values), "ClusterRole")
+    writes = {rule["resources"][0]: rule["verbs"] for rule in role["rules"] if rule["verbs"] != ["list", "watch"]}
+    assert writes == {"nodes": ["get", "patch"], "pods": ["get", "patch"], "events": ["create"]}
+
+
 def test_it_installs_in_dry_run_and_may_then_write_only_its_certificate():
     values = {"policy": EVERY_FEATURE}
     (deployment,) = of_kind(render(values), "Deployment")

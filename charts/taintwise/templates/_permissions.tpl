@@ -50,7 +50,8 @@
 
 {{- if not .Values.dryRun }}
 {{- $patchesNodes := or .Values.rbac.nodeCleanup (include "taintwise.anyLive" $onNodes) }}
-{{- $patchesPods := include "taintwise.anyLive" (concat ($policy.inject | default list) $keeping) }}
+{{- /* Putting a detached pod back changes its ownerReferences, which no subresource allows. So it needs `patch pods`. */}}
+{{- $patchesPods := or .Values.rbac.nodeCleanup (include "taintwise.anyLive" (concat ($policy.inject | default list) $keeping)) }}
 {{- if $patchesNodes }}
 - apiGroups: [""]
   resources: [nodes]
