@@ -22,6 +22,7 @@ class FailureAction(StrEnum):
 class JobRetries(Struct, frozen=True, kw_only=True):
     """How many failed pods one Job accepts, and how many it has had."""
 
+    is_known: bool = True  # False if the input has lost the Job's retry settings; the other fields then mean nothing
     on_eviction: FailureAction = FailureAction.COUNT  # what the `podFailurePolicy` does with an evicted pod
     backoff_limit: int | None = None  # None if only `backoff_limit_per_index` limits the failures
     backoff_limit_per_index: int | None = None

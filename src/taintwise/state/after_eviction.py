@@ -30,7 +30,7 @@ class Sequel(Enum):
     BELONGS_TO_NODE = auto()  # another pod is created only on the same node
     NOT_REPLACED = auto()  # the pod has no owner, or its owner runs a pod only once
     FAILS_JOB = auto()
-    MAY_FAIL_JOB = auto()  # the pod's Job could not be read
+    MAY_FAIL_JOB = auto()  # the pod's Job, or its retry settings, could not be read
 
 
 class AfterEviction(Struct, frozen=True):
@@ -143,6 +143,12 @@ def _after_job_eviction(state: ObjectStore, pod: Pod, job: ObjectRef, failures: 
     retries = _retries_of(state, pod)
     if retries is None:
         reason = f"its Job {job.name} could not be read, so it is not known whether the eviction fails the Job"
+        return AfterEviction(Sequel.MAY_FAIL_JOB, reason)
+    if not retries.is_known:
+        reason = (
+            f"the input lacks the backoffLimit of its Job {job.name}, so it is not known whether the eviction fails "
+            "the Job (take a new snapshot or dump)"
+        )
         return AfterEviction(Sequel.MAY_FAIL_JOB, reason)
 
     def fails_because(cause: str) -> AfterEviction:

@@ -180,6 +180,24 @@ def test_a_drain_that_would_fail_a_job_needs_force(rehearse):
     assert not rehearse(objects, force=True)["refused"]
 
 
+@pytest.mark.parametrize(
+    ("uid", "spec", "expected"),
+    [
+        ("", {}, []),  # a manifest, which gets the default of 6
+        ("1234", {"backoffLimit": 6}, []),
+        # The first release's snapshots have no backoffLimit, and keep only the presence of a podFailurePolicy.
+        ("1234", {}, ["unknown"]),
+        ("1234", {"podFailurePolicy": {}}, ["unknown"]),
+    ],
+)
+def test_a_job_from_a_cluster_is_unknown_without_its_backoff_limit(rehearse, uid, spec, expected):
+    batch = job(**spec)
+    batch["metadata"]["uid"] = uid
+    report = rehearse(running(batch, "a"))
+    assert risks(report) == expected
+    assert ("lacks the backoffLimit of its Job batch" in str(report)) == bool(expected)
+
+
 def test_a_job_that_cannot_be_read_is_refused_as_unknown_even_with_force(rehearse):
     _, *pods = running(job(), "a")
     assert risks(rehearse(pods, force=True)) == ["unknown"]

@@ -16,10 +16,15 @@ _EVICTED_POD_CONDITIONS = {
 }
 
 
-def read_retries(spec: wire.OwnerSpec, status: wire.OwnerStatus) -> JobRetries:
-    """Return the retries of a Job. For a CronJob, pass the spec of its `jobTemplate`."""
+def read_retries(owner: wire.Owner, spec: wire.OwnerSpec) -> JobRetries:
+    """Return the retries of a Job or a CronJob. For a CronJob, `spec` is the spec of its `jobTemplate`."""
+    status = owner.status
     backoff_limit = spec.backoff_limit
     if backoff_limit is None and spec.backoff_limit_per_index is None:
+        # The API server gives every Job both a UID and a backoffLimit, but leaves a CronJob's template as it is. So a
+        # Job with only the UID has lost its retry settings, as in a snapshot that an earlier taintwise wrote.
+        if owner.metadata.uid and owner.spec.job_template is None:
+            return JobRetries(is_known=False)
         backoff_limit = _DEFAULT_BACKOFF_LIMIT
     recorded_uids = frozenset(status.uncounted_terminated_pods.failed if status.uncounted_terminated_pods else ())
     rules = spec.pod_failure_policy.rules if spec.pod_failure_policy else ()

@@ -86,7 +86,7 @@ def read_workload(document: Document, templates: PodTemplateCache) -> DeclaredWo
         min_ready_seconds=spec.min_ready_seconds if isinstance(spec.min_ready_seconds, int) else 0,
         is_recreated=dig(spec.strategy, "type") == "Recreate",
         is_ordered=document.kind == "StatefulSet" and spec.pod_management_policy != "Parallel",
-        jobs=FrozenMap({name_of(metadata): read_retries(spec, written.status)}) if document.group == "batch" else EMPTY,
+        jobs=FrozenMap({name_of(metadata): read_retries(written, spec)}) if document.group == "batch" else EMPTY,
         origin=document.origin,
         spec_path=spec_path,
         claim_templates=tuple(claim_from(claim) for claim in spec.volume_claim_templates),
