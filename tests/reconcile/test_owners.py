@@ -7,7 +7,7 @@ import pytest
 from controlplane import manifests as m
 from support.controller import BROKEN, NO_LIMITS, RETIRING, problem
 from support.objects import policy
-from support.owners import DISRUPTION, LONGHORN, TASK_RUN, failure_policy, job
+from support.owners import DISRUPTION, LONGHORN, TASK_RUN, WIDGET, failure_policy, job
 from support.reconcile import Harness, node, pod, read_policy
 from taintwise.reconcile.limits.windows import opens_at
 
@@ -57,6 +57,38 @@ def test_a_pod_that_would_not_run_elsewhere_is_spared(evicting, owner):
     cluster = evicting(pod("special", "a", owner=owner))
     assert not cluster.evicted
     assert "spared" in cluster.reasons
+
+
+def after_evicting_a_pod_of(owner):
+    """Let node a take the only slot and lose its pod, while node b waits for that slot to evict the pod web."""
+    rules = policy(evict=EVICT, limits={"maxDisruptedNodes": 1, "maxDisruptedNodesPerHour": 9})
+    web = m.replicaset("web")
+    cluster = Harness(rules, node("c"), web, pod("part", "a", owner=owner), OLD)
+    cluster.put(pod("web", "b", owner=web), node("b", taints=[m.taint(RETIRING)]))
+    assert cluster.wait(100).evicted == ["part"]  # the wait for a replacement starts only when the pod is gone
+    return cluster.delete("part")
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "restart", "node deleted"])
+def test_an_unknown_owner_that_makes_no_replacement_holds_the_slot_for_30_seconds(meanwhile):
+    cluster = after_evicting_a_pod_of(WIDGET)
+    if meanwhile == "restart":
+        cluster.restart()
+    elif meanwhile == "node deleted":
+        cluster.delete("a", kind="Node")
+    assert cluster.wait(29).evicted == ["part"]
+    assert cluster.wait(2).evicted == ["part", "web"]
+
+
+def test_an_unknown_owners_replacement_holds_the_slot_until_it_is_ready():
+    cluster = after_evicting_a_pod_of(WIDGET).wait(20).put(pod("part-2", "c", owner=WIDGET, ready=False))
+    assert cluster.wait(300).evicted == ["part"]
+    assert cluster.put(pod("part-2", "c", owner=WIDGET)).evicted == ["part", "web"]
+
+
+def test_a_replacement_that_appears_late_does_not_take_the_slot_back():
+    cluster = after_evicting_a_pod_of(WIDGET).wait(40).put(pod("part-2", "c", owner=WIDGET, ready=False))
+    assert not cluster.record("a").is_disrupted
 
 
 def test_evict_waits_for_an_ordered_stateful_sets_earlier_pod():

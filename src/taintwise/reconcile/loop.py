@@ -34,7 +34,7 @@ from taintwise.model.workloads import Pod
 from taintwise.reconcile.actions import Action, Verb
 from taintwise.reconcile.drain.node_plan import NodeDrain
 from taintwise.reconcile.event_handlers import EventHandlers
-from taintwise.reconcile.eviction.awaited import still_awaited
+from taintwise.reconcile.eviction.awaited import still_awaited, still_pending
 from taintwise.reconcile.eviction.expectations import ROOM_IN_CAPS, WATCH_CONFIRMS_WITHIN, PendingEviction
 from taintwise.reconcile.gates.health import agent_pods
 from taintwise.reconcile.limits.disruption_check import DisruptionCheck, is_running
@@ -208,9 +208,7 @@ class ControlLoop(EventHandlers):
     def _follow_deleted(self, plan: Plan) -> None:
         """Free a deleted node's slot once the pods that the node lost are replaced."""
         memory, name, request = self.memory, plan.node.name, self.rules.mode.drain
-        pending = memory.expectations.leaving(name)
-        for eviction in pending:
-            plan.requeue(eviction.deadline)
+        pending = still_pending(memory, plan)
         if name not in memory.awaited:
             return
         if request and name in request.nodes:
@@ -218,15 +216,16 @@ class ControlLoop(EventHandlers):
                 return  # the drain has stopped, and reports the node as not drained
             check = DisruptionCheck(self.state, self.rules, memory, plan, None)
             is_replaced = NodeDrain(self.state, self.rules, memory, check, plan, request).follow_deleted()
-            memory.seen[name] = plan.seen.after
         else:
             is_replaced = not still_awaited(memory.awaited[name], memory, plan)
         if not is_replaced or pending:
+            memory.seen[name] = plan.seen.after
             return
         del memory.awaited[name]
         if successor := self.node(name):
             self.node_changed(successor, successor)  # count the new node by its own record from now on
         else:
+            memory.seen.pop(name, None)
             memory.disruptions.hold(name, None)
 
     def needs_confirming(self, plan: Plan) -> bool:

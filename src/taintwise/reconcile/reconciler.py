@@ -20,7 +20,7 @@ from taintwise.model.workloads import Pod
 from taintwise.reconcile import node_update
 from taintwise.reconcile.drain.node_plan import NodeDrain
 from taintwise.reconcile.drain.request import DrainRequest, drain_record_of, has_drain_cordon, without_lifted_cordon
-from taintwise.reconcile.eviction.awaited import next_awaited, still_awaited
+from taintwise.reconcile.eviction.awaited import next_awaited, still_awaited, still_pending
 from taintwise.reconcile.eviction.destinations import destination_still_suitable, reserved_node_is_usable
 from taintwise.reconcile.eviction.evictor import Evictor, taints_to_evict_for, untolerated_by
 from taintwise.reconcile.eviction.expectations import EVICT_RULE, PendingEviction
@@ -190,7 +190,7 @@ def _with_slot(stored: NodeRecord, new: NodeRecord, memory: Memory, plan: Plan) 
     after it was disrupted.
     """
     name = plan.node.name
-    pending = [*memory.expectations.leaving(name), *plan.evictions, *plan.expected]
+    pending = [*still_pending(memory, plan), *plan.evictions, *plan.expected]
     for eviction in pending:
         plan.requeue(eviction.deadline)
     waiting = still_awaited(stored.awaited, memory, plan)

@@ -6,7 +6,7 @@ one Ready pod at a time.
 
 import math
 
-from taintwise.catalog.owners import known_owner, lifted_budget
+from taintwise.catalog.owners import lifted_budget
 from taintwise.model.nodes import Node
 from taintwise.model.pools import Pool
 from taintwise.model.text import plural
@@ -14,6 +14,7 @@ from taintwise.model.units import Duration
 from taintwise.model.workloads import ObjectRef, Pod
 from taintwise.reconcile.actions import Action, Verb
 from taintwise.reconcile.drain.request import DRAIN_RULE, DrainRequest, Harm, Risk
+from taintwise.reconcile.eviction.awaited import makes_no_replacement
 from taintwise.reconcile.eviction.destinations import Destinations
 from taintwise.reconcile.eviction.evictor import RECHECK, Evictor
 from taintwise.reconcile.eviction.expectations import FOLLOWED_FOR, PendingEviction, pod_id
@@ -39,7 +40,6 @@ from taintwise.state.cluster import ClusterState
 
 _BLOCKED_FOR = 60  # seconds of refusals, while the drain itself waits for no replacement
 _UNPLACED_FOR = 5  # seconds of waiting for a replacement that is known to have nowhere to go
-_APPEARS_WITHIN = 30  # seconds for an owner of an unknown kind to create a replacement
 
 
 def _cpu_and_memory(pod: Pod) -> tuple[int, int]:
@@ -130,22 +130,13 @@ class DrainEvictor(Evictor):
                 return False
         return bool(unready)
 
-    def makes_no_replacement(self, owner: ObjectRef) -> bool:
-        """Decide whether to stop waiting for an owner of an unknown kind, because no replacement has appeared."""
-        if known_owner(owner):
-            return False
-        pods = [pod for pod in self._state.pods.of(owner) if not pod.is_finished]
-        is_at_rest = all(is_healthy(pod) and not self._expectations.is_leaving(pod) for pod in pods)
-        since = self._plan.seen.since(("unreplaced", owner), (is_at_rest, len(pods)), self._plan.now)
-        return is_at_rest and self._plan.due_or_requeue(since + _APPEARS_WITHIN)
-
     def _with_replacement_to_come(self) -> list[PendingEviction]:
         """Return the evictions in progress, except those whose replacement will never come and so needs no room."""
         evictions = []
         for eviction in self._expectations:
             workload = self._state.workloads.get(eviction.pod.owner) if eviction.pod.owner else None
             has_job_ended = workload is not None and bool(workload.jobs) and not workload.replicas
-            if not has_job_ended and not self.makes_no_replacement(eviction.owner):
+            if not has_job_ended and not makes_no_replacement(eviction.owner, self._memory, self._plan):
                 evictions.append(eviction)
         return evictions
 
@@ -161,7 +152,7 @@ class DrainEvictor(Evictor):
         for entry in awaited:
             if plan.now < entry.until and expectations.is_short(entry.owner, entry.ready):
                 short_owners.add(entry.owner)
-        short_owners = {owner for owner in short_owners if not self.makes_no_replacement(owner)}
+        short_owners = {owner for owner in short_owners if not makes_no_replacement(owner, self._memory, plan)}
 
         # The largest pods go first, while there is still a choice of room.
         pods = sorted(pods, key=_cpu_and_memory, reverse=True)
@@ -185,7 +176,7 @@ class DrainEvictor(Evictor):
         owner, now = self._state.pods.owners[pod.key], self._plan.now
         if any(eviction.owner == owner and eviction.ready for eviction in self._plan.evictions):
             return True
-        if self.makes_no_replacement(owner):
+        if makes_no_replacement(owner, self._memory, self._plan):
             return False
         return any(
             now < eviction.until and (eviction.detaches or self._expectations.is_short(owner, eviction.ready))

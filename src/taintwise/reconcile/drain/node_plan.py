@@ -28,7 +28,7 @@ from taintwise.reconcile.drain.request import (
 )
 from taintwise.reconcile.drain.slot_holders import with_slot_holders
 from taintwise.reconcile.drain.slow_replacements import with_later_deadlines
-from taintwise.reconcile.eviction.awaited import next_awaited, still_awaited, without_withdrawn
+from taintwise.reconcile.eviction.awaited import makes_no_replacement, next_awaited, still_awaited, without_withdrawn
 from taintwise.reconcile.eviction.expectations import FOLLOWED_FOR, PendingEviction, pod_id
 from taintwise.reconcile.eviction.keep_available import detachment_of, is_service, labels_when_attached
 from taintwise.reconcile.eviction.reattachment import reattach, reattach_stalled
@@ -224,7 +224,7 @@ class NodeDrain:
         """
         plan, expectations = self._plan, self._memory.expectations
         entries = tuple(with_later_deadlines(entries, self._state, self._request, plan))
-        entries = tuple(entry for entry in entries if not self._evictor.makes_no_replacement(entry.owner))
+        entries = tuple(entry for entry in entries if not makes_no_replacement(entry.owner, self._memory, plan))
         for entry in without_withdrawn(entries, self._memory, plan):
             is_late = entry.until <= plan.now and expectations.is_short(entry.owner, entry.ready)
             if is_late and Harm.PENDING not in self._request.accepted:

@@ -8,11 +8,44 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from taintwise.catalog.owners import OwnerBehaviour, known_owner
 from taintwise.model.workloads import ObjectRef
 from taintwise.reconcile.eviction.expectations import PendingEviction
 from taintwise.reconcile.memory import Memory
 from taintwise.reconcile.node_record import Awaited
 from taintwise.reconcile.plan import Plan
+
+_APPEARS_WITHIN = 30  # seconds that an owner gets to create a replacement, unless the owner is known to create one
+
+
+def makes_no_replacement(owner: ObjectRef, memory: Memory, plan: Plan) -> bool:
+    """Decide whether to stop waiting for an owner, because no replacement has appeared in 30 seconds.
+
+    This applies only to an owner that is not known to replace its pods, such as an unknown custom resource. The time
+    starts when the evicted pod is gone and the owner's other pods are Ready.
+    """
+    entry = known_owner(owner)
+    if entry and entry.behaviour in (OwnerBehaviour.REPLACES, OwnerBehaviour.RETRIES):
+        return False
+    size = memory.expectations.size_at_rest(owner)
+    since = plan.seen.since(("unreplaced", owner), size, plan.now)
+    return size is not None and plan.due_or_requeue(since + _APPEARS_WITHIN)
+
+
+def still_pending(memory: Memory, plan: Plan) -> list[PendingEviction]:
+    """Return the node's evictions in progress, and end the wait of each eviction that gets no replacement."""
+    leaving = memory.expectations.leaving(plan.node.name)
+    owners = {eviction.owner for eviction in leaving}
+    given_up = {owner for owner in owners if makes_no_replacement(owner, memory, plan)}
+    pending = []
+    for eviction in leaving:
+        plan.requeue(eviction.deadline)
+        if eviction.has_reply and eviction.owner in given_up:
+            # Otherwise a replacement that comes late would make the node take back a slot that another node now has.
+            eviction.until = plan.now
+        else:
+            pending.append(eviction)
+    return pending
 
 
 def still_awaited(entries: Iterable[Awaited], memory: Memory, plan: Plan) -> list[Awaited]:
@@ -22,7 +55,8 @@ def still_awaited(entries: Iterable[Awaited], memory: Memory, plan: Plan) -> lis
     """
     waiting = []
     for entry in without_withdrawn(entries, memory, plan):
-        if memory.expectations.is_short(entry.owner, entry.ready) and not plan.due_or_requeue(entry.until):
+        is_short = memory.expectations.is_short(entry.owner, entry.ready)
+        if is_short and not plan.due_or_requeue(entry.until) and not makes_no_replacement(entry.owner, memory, plan):
             waiting.append(entry)
             plan.waits_on.add(entry.owner)
     return waiting

@@ -209,6 +209,13 @@ class Expectations:
             ready = min(ready, replicas)  # the owner may have been scaled down
         return self.available(owner) < ready
 
+    def size_at_rest(self, owner: ObjectRef) -> int | None:
+        """Count the owner's unfinished pods. Return None if any of those pods is not Ready, or is leaving."""
+        pods = [pod for pod in self._state.pods.of(owner) if not pod.is_finished]
+        if all(is_healthy(pod) and not self.is_leaving(pod) for pod in pods):
+            return len(pods)
+        return None
+
     def expect_size(self, owner: ObjectRef, size: int, until: float) -> None:
         """Assume until `until` that an owner without spec.replicas wants at least `size` pods."""
         if size and (size, until) > self._sizes.get(owner, (0, 0)) and self._replicas(owner) is None:
