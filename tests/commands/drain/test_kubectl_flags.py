@@ -1,10 +1,12 @@
 """`taintwise drain` takes kubectl's flags in the forms that runbooks have."""
 
 import json
+import time
 
 import pytest
 from typer.testing import CliRunner
 
+from commands.drain.admission import admission
 from commands.drain.runbook_support import deny_evictions_of, entries, nodes_of, run_drain
 from commands.drain.support import cordoned, start_on
 from controlplane import manifests as m
@@ -103,6 +105,16 @@ def test_a_line_from_a_runbook_drains_the_node(cluster):
         assert (cordoned(cluster), nodes_of(cluster, "web")) == ([], ["a"])
     assert run_drain(cluster, "a", *flags.split(), "--dry-run=none").code == 0
     assert (cordoned(cluster), nodes_of(cluster, "web")) == (["a"], ["b"])
+
+
+@slow
+@pytest.mark.parametrize(("timeout", "gives_up"), [("2s", True), ("30", False)])
+def test_request_timeout_ends_the_wait_for_a_slow_reply(api_server, timeout, gives_up):
+    api_server.client.create_all([m.node("a"), m.node("b"), m.pod("bare", node="a", status=m.running())])
+    with admission(api_server, "pods/eviction", "CREATE", lambda request: time.sleep(5)):
+        done = run_drain(api_server, "a", "--force", "--dry-run=server", f"--request-timeout={timeout}")
+    assert done.code == (3 if gives_up else 0), done.out + done.err
+    assert ("did not answer in time" in done.err) == gives_up
 
 
 @slow

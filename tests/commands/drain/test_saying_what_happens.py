@@ -1,9 +1,15 @@
 """A drain says what it waits for and what goes wrong, and waits for the right things."""
 
+import contextlib
 import json
+import os
+import pty
+import re
 import signal
 import subprocess
 import sys
+import termios
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -17,10 +23,10 @@ from commands.drain.runbook_support import (
     read_until,
     run_drain,
 )
-from commands.drain.support import cordoned, draining, settled, start_on
+from commands.drain.support import COMMAND, cordoned, draining, settled, start_on
 from commands.drain.test_rehearsal import running
 from controlplane import manifests as m
-from controlplane import wait_until
+from controlplane import stays, wait_until
 from support.cli import taintwise
 from support.controller import RETIRING, events, problem
 from support.objects import policy
@@ -95,6 +101,41 @@ def test_piped_lines_have_times_and_a_pod_is_evicted_before_anything_else_is_sai
     assert (done.code, said[0][0], said[-1]) == (0, "cordon", ("drained", "a"))
     for number in range(8):
         assert next(word for word, text in said if f"app{number}" in text) == "evict"
+
+
+@slow
+def test_a_real_drain_breaks_no_word_in_a_terminal_of_80_columns(cluster):
+    start_on(cluster, "a", m.deployment("checkout"), others=["b"], pods=1)
+    reader, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "80"}
+    command = [*COMMAND, "a", "--keep-available", "--kubeconfig", cluster.kubeconfig()]
+    with subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal, env=environment) as process:
+        os.close(terminal)
+        output = b""
+        with contextlib.suppress(OSError):  # Linux reports the end of a terminal's output as an error
+            while chunk := os.read(reader, 4096):
+                output += chunk
+        os.close(reader)
+    text = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output.decode())
+    assert process.returncode == 0, text
+    assert max(len(line) for line in text.splitlines()) <= 80, text
+    assert "it is the only Ready pod" in " ".join(text.split())
+
+
+@slow
+def test_status_counts_the_time_as_drained_from_the_end_of_the_drain(cluster):
+    start_on(cluster, "a", m.deployment("web"), others=["b"], pods=1)
+    hold = cluster.kubelet.hold(node="b")
+    with draining(cluster, "a") as process:
+        read_until(process, "has yet to be Ready")
+        stays(lambda: process.poll() is None, seconds=3)
+        released_at = time.time()
+        cluster.kubelet.release(hold)
+        assert process.wait(60) == 0
+    [entry] = taintwise("status", "-o", "json", "--kubeconfig", cluster.kubeconfig()).json["nodes"]
+    assert entry["state"] == "drained"
+    assert datetime.fromisoformat(entry["since"]).timestamp() >= int(released_at)
 
 
 @slow
