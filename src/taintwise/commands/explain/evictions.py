@@ -40,7 +40,11 @@ def evictions_of(state: ClusterState, workload: Workload, pod: Pod, template: Po
     grace = state.policy.cluster.node_monitor_grace_period
     for trigger, taint, lag in (
         ("its node becomes NotReady", states.NOT_READY_EVICTS, ""),
-        ("its node becomes unreachable", states.UNREACHABLE_EVICTS, f" (at least {grace} after the last heartbeat)"),
+        (
+            "its node becomes unreachable",
+            states.UNREACHABLE_EVICTS,
+            f". Kubernetes adds the taint at least {grace} after the last heartbeat",
+        ),
     ):
         if taint not in evicting:
             delay = eviction_delay(tolerations, [taint])
