@@ -13,7 +13,7 @@ from bench.rows import HEADER, WrongAnswerError
 from bench.setting import Setting
 from controlplane import MissingToolError
 
-_ON_FILES = ("startup", "releases", "commands", "yaml-files", "growth")
+_ON_FILES = ("startup", "releases", "app-of-apps", "commands", "yaml-files", "growth")
 _LIVE = ("choices", "limit", "single-pass", "questions", "reaction", "gates", "webhook")
 USUAL_GROUPS = (*_ON_FILES, *_LIVE)
 GROUPS = (*USUAL_GROUPS, "churn")  # which takes an hour

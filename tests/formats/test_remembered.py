@@ -1,7 +1,7 @@
 """An answer is remembered for one load only, and a remembered path leads where the operating system says."""
 
 import os
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 
 from taintwise.formats.boundary import Boundary
@@ -10,8 +10,10 @@ from taintwise.formats.remembered import remembered, remembering
 from taintwise.sources.reader import in_parallel
 
 
-def test_a_function_runs_once_in_a_block_and_its_threads_and_again_afterwards():
+def test_a_function_runs_once_in_a_block_and_its_threads_and_again_afterwards(monkeypatch):
     calls = []
+    # The count rises at each look, as if the work ran helm. So `in_parallel` starts its threads.
+    monkeypatch.setattr("taintwise.processes.running.started_program_count", count(step=2).__next__)
 
     @remembered
     def double(number):

@@ -181,7 +181,7 @@ class Boundary:
     def entries(self, folder: Path) -> list[Path]:
         """Return a folder's entries, sorted. An entry may be a link that leads outside, which `read` refuses."""
         try:
-            return sorted(self.require(folder).iterdir())
+            return sorted(self.require(folder).iterdir(), key=lambda entry: entry.name)
         except OSError as error:
             raise unreadable(str(folder), error, suggests_names=self.holds(folder.parent)) from None
 

@@ -22,6 +22,7 @@ from taintwise.processes.sandbox import Sandbox
 _SECONDS_BETWEEN_CHECKS = 0.025 if sys.platform == "linux" else 0.2
 _GO_OUT_OF_MEMORY = (b"fatal error: runtime: out of memory", b"fatal error: out of memory")
 _interrupted = threading.Event()
+_started_count = 0
 
 
 class ProcessLimits(Struct, frozen=True, kw_only=True):
@@ -56,6 +57,8 @@ def run_program(
 
     With `may_prompt`, the program keeps the user's terminal, so that ssh can ask for a passphrase.
     """
+    global _started_count
+    _started_count += 1
     name = Path(command[0]).name
     with ExitStack() as stack:
         stdout = stack.enter_context(tempfile.TemporaryFile())
@@ -92,6 +95,11 @@ def run_program(
     if finished.exit_code and any(message in finished.stderr for message in _GO_OUT_OF_MEMORY):
         raise _memory_error(name, limits)
     return finished
+
+
+def started_program_count() -> int:
+    """Return how many programs `run_program` has started in this process."""
+    return _started_count
 
 
 @contextmanager

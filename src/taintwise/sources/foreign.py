@@ -36,7 +36,7 @@ _TOLERATIONS = re.compile(r"""[tT]olerations["']?\+?[ \t]*[:=]\s*(?:- |\[\s*[^\s
 _TAINTS = re.compile(r"""[tT]aints["']?\+?[ \t]*[:=]\s*(?:- |[\[{]\s*[^\s\]}])""")
 _NODES = re.compile(
     r"""\bkind["']?: *["']?(?:Node|NodePool|ClusterConfig|MachineDeployment|MachinePool|MachineSet|InstanceGroup)\b"""
-    r"|\b(?:managedNodeGroups|nodeGroups|agentPoolProfiles|node_pools|\w+_managed_node_groups)"
+    r"|(?:\b(?:managedNodeGroups|nodeGroups|agentPoolProfiles|node_pools)|\B_managed_node_groups)"
     r"[\"']?\+?[ \t]*[:=]\s*[-\[{]"
     r"|AWS::EKS::Nodegroup|managedClusters/agentPools"
 )

@@ -51,7 +51,7 @@ class Ignored(Struct, frozen=True):
 
     def excludes(self, path: Path, is_folder: bool) -> bool:
         """Return whether --exclude or the policy's `exclude` matches the path."""
-        return any(_verdicts(self.excluded, _absolute(path), is_folder))
+        return bool(self.excluded) and any(_verdicts(self.excluded, _absolute(path), is_folder))
 
     def gitignore_matches(self, path: Path, is_folder: bool) -> bool:
         """Return whether git would ignore the path. The innermost `.gitignore` that mentions the path decides."""
@@ -111,9 +111,10 @@ def _verdicts(rules: _Rules, path: Path, is_folder: bool) -> list[bool]:
     """Return, for each set of patterns that mentions the path, whether that set ignores the path."""
     verdicts = []
     for base, spec in rules:
-        if base not in path.parents:
+        depth = len(base.parts)
+        if len(path.parts) <= depth or path.parts[:depth] != base.parts:
             continue
-        name = path.relative_to(base).as_posix()
+        name = "/".join(path.parts[depth:])
         verdict = spec.check_file(f"{name}/" if is_folder else name).include
         if verdict is not None:
             verdicts.append(verdict)

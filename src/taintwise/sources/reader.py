@@ -264,19 +264,25 @@ class SourceReader:
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Call `work` on every item in threads, and return the results in order.
+    """Call `work` on every item, and return the results in order. Use threads once the work starts to run programs.
 
-    This suits work that waits for a process.
+    Threads help only while the work waits for a program such as helm. If the cache has every rendering, threads only
+    compete for the interpreter, and make the run slower.
     """
     if len(items) < 2:
         return list(map(work, items))
     from taintwise.formats.read_ahead import usable_cores
-    from taintwise.processes.running import worker_threads
+    from taintwise.processes.running import started_program_count, worker_threads
 
+    results: list[Result] = []
+    count_at_start = started_program_count()
+    # One program does not show that the cache is empty, because every run asks helm for its version.
+    while len(results) < len(items) and started_program_count() <= count_at_start + 1:
+        results.append(work(items[len(results)]))
     with worker_threads(min(usable_cores() + 1, _MOST_PROCESSES)) as pool:
         # Each call gets this thread's context, which holds the answers of the `remembered` functions.
-        calls = [pool.submit(copy_context().run, work, item) for item in items]
-        return [call.result() for call in calls]
+        calls = [pool.submit(copy_context().run, work, item) for item in items[len(results) :]]
+        return results + [call.result() for call in calls]
 
 
 def _parts_of(source: Source, settings: Settings, boundary_of: Callable[[Source], Boundary]) -> set[Part]:

@@ -9,6 +9,7 @@ from taintwise.formats.boundary import Boundary, git_top
 from taintwise.formats.documents import Document
 from taintwise.formats.files import is_file, is_folder, real_path
 from taintwise.formats.git import WorkTree
+from taintwise.formats.remembered import remembered
 from taintwise.formats.streams import decode_file, documents_in
 from taintwise.formats.text import decode_leniently
 from taintwise.model.errors import InputError
@@ -18,11 +19,18 @@ if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 
+@remembered
 def join_path(folder: Path, reference: str) -> Path:
     """Join a folder and a relative path. Remove `..` steps, unless a link makes the shorter path a different place."""
     path = folder / reference
     short = os.path.normpath(path)
     return Path(short) if ".." not in path.parts or real_path(short) == real_path(path) else path
+
+
+@remembered
+def file_documents(file: Path, boundary: Boundary) -> tuple[Document, ...]:
+    """Return the YAML or JSON documents in a file. The releases that share a values file get the same documents."""
+    return tuple(documents_in(boundary.read(file), str(file)))
 
 
 def git_patterns(lines: Iterable[str]) -> "GitIgnoreSpec":
@@ -101,7 +109,7 @@ class Repository:
 
     def documents(self, file: Path) -> list[Document]:
         """Return the YAML or JSON documents in a file of the repository."""
-        return list(documents_in(self.boundary.read(file), str(file)))
+        return list(file_documents(file, self.boundary))
 
     def text(self, file: Path) -> str:
         """Return the text of a file of the repository."""

@@ -8,8 +8,8 @@ from typing import Any
 from taintwise.formats.boundary import Boundary
 from taintwise.formats.documents import Document, dig
 from taintwise.formats.files import CHART_FILE, is_file, real_path
-from taintwise.sources.rendering.programs import source_documents
-from taintwise.sources.repository import join_path
+from taintwise.model.errors import InputError
+from taintwise.sources.repository import file_documents, join_path
 
 LOCAL = "file://"
 _DECLARES_RELEASE = re.compile(rb"(?m)^kind: *(?:Application|ApplicationSet|HelmRelease)\s*$")
@@ -42,7 +42,7 @@ class Chart:
     @cached_property
     def values(self) -> list[Document]:
         """Return the documents of the chart's values.yaml."""
-        documents = source_documents(self.folder / "values.yaml", self.boundary)
+        documents = self._documents("values.yaml")
         return [document for document in documents if isinstance(document.data, dict)]
 
     def environment_files(self) -> list[Path]:
@@ -100,8 +100,16 @@ class Chart:
 
     def _first_document(self, name: str) -> Document:
         """Return the first YAML document of a file in the chart, or an empty document if the file is unreadable."""
-        documents = source_documents(self.folder / name, self.boundary)
+        documents = self._documents(name)
         return documents[0] if documents else Document.of_data(None)
+
+    def _documents(self, name: str) -> tuple[Document, ...]:
+        """Return the YAML documents of a file in the chart, or nothing if the file is unreadable."""
+        file = self.folder / name
+        try:
+            return file_documents(file, self.boundary) if self.boundary.is_file(file) else ()
+        except InputError:
+            return ()
 
 
 def subchart_folders(folder: Path, boundary: Boundary) -> list[Path]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from taintwise.formats.documents import Document, dig
+from taintwise.formats.remembered import remembered
 from taintwise.formats.yaml_reader import split_lines
 from taintwise.model.errors import InputError
 from taintwise.model.origins import Location
@@ -92,7 +93,7 @@ def _run(
     programs: Programs, files: StagedFiles, values: Values, options: HelmOptions, apis: tuple[str, ...]
 ) -> ProgramOutput:
     """Run `helm template` once. Each layer of values is passed as a file."""
-    layers = {f"values-{at}.yaml": as_yaml(layer.data) for at, layer in enumerate(values.layers)}
+    layers = {f"values-{at}.yaml": _as_values_file(layer) for at, layer in enumerate(values.layers)}
     arguments = [
         "template",
         "--skip-schema-validation",  # it would fetch whatever a chart's schema refers to
@@ -107,6 +108,11 @@ def _run(
         arguments.append("--skip-tests")
     arguments += ["--", options.name, f"./{STAGED_CHART}"]
     return programs.render(("helm",), arguments, files, StagedFiles(layers))
+
+
+@remembered
+def _as_values_file(layer: Document) -> bytes:
+    return as_yaml(layer.data)
 
 
 def _secret_templates(files: StagedFiles, stderr: str) -> list[str]:

@@ -13,9 +13,9 @@ from msgspec import Struct
 from taintwise.formats.boundary import Boundary
 from taintwise.formats.documents import Document, dig
 from taintwise.formats.remembered import remembered
-from taintwise.formats.streams import documents_in
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath, FieldRef, Location
+from taintwise.sources.repository import file_documents
 
 Flag = Literal["set", "set-string", "set-literal", "set-json"]
 
@@ -25,7 +25,7 @@ _ASSIGNMENT = re.compile(r"((?:\\.|[^=\\])*)=(\{(?:\\.|[^}\\])*\}|(?:\\.|[^,\\])
 
 def values_file(file: Path, boundary: Boundary) -> list[Document]:
     """Return the documents of a values file."""
-    return list(documents_in(boundary.read(file), str(file)))
+    return list(file_documents(file, boundary))
 
 
 class SetValue(Struct, frozen=True):
