@@ -111,7 +111,8 @@ def _policy_evictions(state: ClusterState, pod: Pod, node: Node) -> Iterator[Evi
         and not evict.dry_run
         and (violations := untolerated_by(pod, taints_to_evict_for(evict, node, state.classes)))
     ):
-        trigger = f"its node has {join_words(dict.fromkeys(violation.taint for violation in violations))}"
+        taints = dict.fromkeys(violation.taint for violation in violations)
+        trigger = f"its node has the {named('taint', taints)}"
         yield Eviction(
             trigger,
             0,
