@@ -8,6 +8,7 @@ import pytest
 from controlplane import manifests as m
 from controlplane import tool
 from support.sources import checked, write
+from taintwise import diff, load
 from taintwise.sources.helm.installed_chart import InstalledChart
 
 TEAM = "[{key: team, operator: Exists}]"
@@ -118,6 +119,21 @@ def test_a_list_that_another_release_uses_is_not_unused(helm, east_uses_it, coun
         (with_block(6, 4), "tolerations: []", ("tolerations-not-configurable", "warning")),
         (with_block(6, 8, "toleration"), "tolerations: []", ("tolerations-not-configurable", "warning")),
         ("", "tolerations: []", ("tolerations-not-configurable", "warning")),
+        (with_block(6, 8), "tolarations: []", ("tolerations-not-configurable", "warning")),
+        (with_block(6, 8), "web: {tolerations: []}", ("tolerations-not-configurable", "warning")),
+        (with_block(6, 8), "common:\n  tolerations: &shared []\ntolerations: *shared", None),
+        (with_block(6, 8) + "{{ if false }}{{ toYaml .Values.web }}{{ end }}", "web: {tolerations: []}", None),
+        (with_block(6, 8) + "{{ if false }}{{ .tolerations }}{{ end }}", "web: {tolerations: []}", None),
+        (
+            with_block(6, 8).replace("toYaml .", "toYaml .Values.tolerations"),
+            "tolerations: []",
+            ("tolerations-not-configurable", "warning"),
+        ),
+        (
+            with_block(6, 8).replace("toYaml .", "toYaml . | toYaml"),
+            "tolerations: []",
+            ("tolerations-not-configurable", "warning"),
+        ),
         ("", "{}", ("tolerations-not-configurable", "note")),
         (with_block(6, 8), "tolerations: {}", ("tolerations-not-configurable", "note")),
     ],
@@ -125,6 +141,52 @@ def test_a_list_that_another_release_uses_is_not_unused(helm, east_uses_it, coun
 def test_a_probe_toleration_must_reach_the_pod(helm, template_end, values, expected):
     write_chart(template_end, values)
     assert reported() == ([expected] if expected else [])
+
+
+@pytest.mark.parametrize(("written", "count"), [("manager", 1), ("ui", 0)])
+def test_a_template_must_write_the_value_that_it_tests(helm, written, count):
+    block = "      {{- if .Values.ui.tolerations }}\n      tolerations:\n"
+    block += f"{{{{ toYaml .Values.{written}.tolerations | indent 8 }}}}\n      {{{{- end }}}}\n"
+    write_chart(block, {"ui": {"tolerations": []}, written: {"tolerations": []}})
+    assert reported() == [("tolerations-not-configurable", "warning")] * count
+
+
+def write_workload(name, template_end, switch="true"):
+    template = DEPLOYMENT.replace("web", name) + template_end
+    write({f"web/templates/{name}.yaml": f"{{{{- if {switch} }}}}\n{template}{{{{- end }}}}\n"})
+
+
+@pytest.mark.parametrize(("indent", "expected"), [(4, [("unknown-field", "ui")]), (6, [])])
+def test_a_workload_that_is_off_by_default_is_probed_although_another_cannot_be(helm, indent, expected):
+    write_chart(with_block(6, 8), {"tolerations": [], "ui": {"enabled": False}, "backup": {"enabled": False}})
+    write_workload("ui", with_block(indent, 8), ".Values.ui.enabled")
+    write_workload("backup", '      hostname: {{ required "a host" .Values.host }}\n', ".Values.backup.enabled")
+    assert [(finding.rule, finding.object.name) for finding in checked(".").findings] == expected
+
+
+def test_the_fallback_on_a_shared_value_is_probed(helm):
+    fallback = "{{- if not .Values.web.tolerations }}\n" + with_block(4, 8) + "{{- end }}\n"
+    write_chart(with_block(6, 8, "web.tolerations") + fallback, "web: {tolerations: []}")
+    assert reported() == [("unknown-field", "warning")]
+
+
+@pytest.mark.parametrize(("own_default", "expected"), [("[]", ["worker"]), (TEAM, [])])
+def test_a_workload_that_the_global_value_does_not_reach(helm, own_default, expected):
+    values = f"global: {{tolerations: []}}\nworker: {{tolerations: {own_default}}}"
+    write_chart(with_block(6, 8, "global.tolerations"), values)
+    write_workload("ui", with_block(6, 8, "global.tolerations"))
+    write_workload("worker", with_block(6, 8, "worker.tolerations"))
+    assert [finding.object.name for finding in checked(".").findings] == expected
+
+
+def test_diff_shows_a_new_mistake_in_a_template_although_no_pod_changes(helm):
+    write_chart(with_block(6, 8), "tolerations: []")
+    good = load("web")
+    write_chart(with_block(4, 8), "tolerations: []")
+    broken = load("web")
+    [comparison] = diff(good, broken).changed
+    assert (comparison.object.name, comparison.differences[0].after) == ("web", "unknown-field")
+    assert (diff(broken, good).changed, diff(broken, broken).changed) == ((), ())
 
 
 def test_a_template_in_the_usual_form_is_rendered_once(helm, monkeypatch):

@@ -34,6 +34,7 @@ class KnownTaint(CatalogEntry, frozen=True, kw_only=True):
     meaning: str
     set_by: str
     removed_by: str
+    value: str | None = None  # the value that the taint always has, which may be empty; None if the value varies
 
     def __post_init__(self) -> None:
         """Reject a startup taint that was not checked against its source (`confirmed`)."""
@@ -67,10 +68,14 @@ def class_of_key(key: str) -> TaintClass:
     return known.kind if known else TaintClass.LASTING
 
 
-def startup_keys() -> list[str]:
-    """Return the keys of the well-known startup taints. Patterns are left out, since no toleration can name them."""
+def exact_keys() -> list[str]:
+    """Return the keys of all well-known taints, without the patterns."""
     keys: list[str] = []
     for known in _known_taints():
-        if known.kind is TaintClass.STARTUP:
-            keys.extend(key for key in known.keys if "*" not in key)
+        keys.extend(key for key in known.keys if "*" not in key)
     return keys
+
+
+def startup_keys() -> list[str]:
+    """Return the keys of the well-known startup taints. Patterns are left out, since no toleration can name them."""
+    return [key for key in exact_keys() if class_of_key(key) is TaintClass.STARTUP]

@@ -4,10 +4,19 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from taintwise.model.errors import closest_matches
 from taintwise.model.frozen import EMPTY, Labels
 from taintwise.model.origins import FieldError, FieldPath, FieldRef, Location
 from taintwise.model.taints import Toleration
 from taintwise.model.workloads import ObjectRef
+
+
+def is_misspelt_tolerations(name: str) -> bool:
+    """Return whether a key in Helm values was probably meant to be `tolerations`, like `tolarations`."""
+    if not name.startswith("t") or name.lower().endswith("tolerations"):
+        return False
+    # A lower cutoff would also accept words such as "iterations".
+    return bool(closest_matches(name, ["tolerations"], cutoff=0.9))
 
 
 class UnusedValue(Struct, frozen=True):
@@ -30,6 +39,14 @@ class UnrenderedTolerations(Struct, frozen=True):
     place: FieldRef  # where the list is written
     tolerations: Mapping[int, Toleration]  # by position in the list; entries that are templates are left out
     field_errors: tuple[FieldError, ...]  # mistakes that the reader found in the list
+    has_placeholder: bool = False  # an entry was left out, because it holds a template or a variable
+
+
+class UnrenderedSelector(Struct, frozen=True):
+    """A node selector in the values of a chart that could not be rendered."""
+
+    place: FieldRef  # where the selector is written
+    labels: Labels
 
 
 class DeclaredRelease(Struct, frozen=True, eq=False, kw_only=True):
@@ -42,3 +59,4 @@ class DeclaredRelease(Struct, frozen=True, eq=False, kw_only=True):
     values_at: tuple[Location, ...] = ()  # for a release that is not rendered: where each layer of its values begins
     unused: tuple[UnusedValue, ...] = ()
     unrendered: tuple[UnrenderedTolerations, ...] = ()
+    unrendered_selectors: tuple[UnrenderedSelector, ...] = ()

@@ -3,11 +3,15 @@
 Most charts have `tolerations: []`, so their default rendering never runs the template code for tolerations. The chart
 is therefore rendered once more, with a probe toleration under each `tolerations` value. That rendering is skipped if
 the templates' text already gives the answer, which it does for a chart that `helm create` made.
+
+Two more renderings cover what the first probe cannot reach: the workloads that are turned off by default, and the
+template code that falls back on a value that all workloads share, such as `global.tolerations`.
 """
 
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,20 +22,41 @@ from taintwise.model.cluster import SourceError
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldError, FieldPath, FieldRef, Origin, OriginKind, format_field_path
 from taintwise.model.text import join_words
-from taintwise.model.workloads import ObjectRef
+from taintwise.model.workloads import WAIVER_PREFIX, ObjectRef
 from taintwise.sources.helm.installed_chart import InstalledChart, InstalledSourceMap
 from taintwise.sources.helm.template import HelmError, hook_events
 from taintwise.sources.helm.value_lists import toleration_keys
-from taintwise.sources.helm.values import Values, keys_ending_in, merge
+from taintwise.sources.helm.value_references import (
+    may_be_read,
+    own_templates,
+    switches_of,
+    text_that_may_read_values,
+)
+from taintwise.sources.helm.values import keys_ending_in, merge
+from taintwise.sources.own_chart_values import (
+    CHART_RULE,
+    condition_errors,
+    ignored_value_errors,
+    mapping_default_errors,
+)
 from taintwise.sources.rendering.redaction import PROBE_KEY, PROBE_PREFIX
 
-_RULE = "tolerations-not-configurable"
 _CONTAINERS = re.compile(r"^( *)containers:", re.MULTILINE)
 _USUAL_TOLERATIONS = re.compile(
     r"^ *\{\{- with \$?\.Values\.(?P<key>[\w.]+) \}\}\n(?P<indent> +)tolerations:\n"
     r" *\{\{- toYaml \. \| nindent (?P<list_indent>[0-9]{1,2}) \}\}\n *\{\{- end \}\}",
     re.MULTILINE,
 )
+_GLOBAL_KEY = ("global", "tolerations")
+_SHARED_KEYS: tuple[FieldPath, ...] = (("tolerations",), _GLOBAL_KEY)
+_POD_SPEC_PATHS: dict[str, FieldPath] = {
+    "Deployment": ("spec", "template", "spec"),
+    "StatefulSet": ("spec", "template", "spec"),
+    "DaemonSet": ("spec", "template", "spec"),
+    "Job": ("spec", "template", "spec"),
+    "CronJob": ("spec", "jobTemplate", "spec", "template", "spec"),
+}
+_MOST_SEPARATE_RENDERINGS = 8
 _ADD_TO_TEMPLATE = (
     "Add `tolerations: {{ toJson .Values.tolerations }}` to its pod spec, and `tolerations: []` to values.yaml."
 )
@@ -52,6 +77,22 @@ def chart_errors(contents: ObjectSet) -> list[SourceError]:
     if installed is None:
         return []
     list_keys: set[FieldPath] = set()  # the values that become a pod's list of tolerations
+    errors = _workload_errors(installed, workloads, list_keys)
+    for turned_on, optional_workloads in _optional_workloads(installed, contents, workloads):
+        for error in _workload_errors(turned_on, optional_workloads, list_keys):
+            if not _is_waived(error, optional_workloads):
+                errors.append(error)
+    mismatches = list(condition_errors(installed))
+    # A value that no template reads is often the other half of a workload's warning, and is not reported twice.
+    if all(error.is_note for error in errors):
+        errors += ignored_value_errors(installed)
+    return errors + mismatches + list(mapping_default_errors(installed, list_keys))
+
+
+def _workload_errors(
+    installed: InstalledChart, workloads: list[_OwnWorkload], list_keys: set[FieldPath]
+) -> list[SourceError]:
+    """Return an error for each workload that does not take tolerations. Add the keys that work to `list_keys`."""
     unproven = []
     for workload in workloads:
         if key := _key_in_usual_form(workload.template):
@@ -59,7 +100,11 @@ def chart_errors(contents: ObjectSet) -> list[SourceError]:
         else:
             unproven.append(workload)
     errors = list(_probe_errors(installed, unproven, list_keys)) if unproven else []
-    return errors + list(_mapping_defaults(installed, list_keys))
+    reported = {error.object for error in errors}
+    for error in _shared_value_errors(installed, workloads, unproven):
+        if error.object not in reported:
+            errors.append(error)
+    return errors
 
 
 def _own_workloads(contents: ObjectSet) -> tuple[InstalledChart | None, list[_OwnWorkload]]:
@@ -79,13 +124,79 @@ def _own_workloads(contents: ObjectSet) -> tuple[InstalledChart | None, list[_Ow
         # An app of apps is rendered once for each values file. One of those renderings is enough.
         if installed not in (None, locator.installed):
             continue
-        built = locator.installed.built
-        path = Path(os.path.relpath(spec.origin.file, built.chart.folder)).as_posix()
-        is_test = any(event.startswith("test") for event in hook_events(locator.document))
-        if path.startswith("templates/") and path in built.contents and not is_test:
+        if workload := _own_workload(locator.installed, ref, spec, locator.document):
             installed = locator.installed
-            workloads.append(_OwnWorkload(ref, spec, locator.document, decode_leniently(built.contents[path])))
+            workloads.append(workload)
     return installed, workloads
+
+
+def _own_workload(installed: InstalledChart, ref: ObjectRef, spec: FieldRef, document: Document) -> _OwnWorkload | None:
+    """Pair a rendered workload with its template. Return None for a test, and for a subchart's workload."""
+    built = installed.built
+    path = Path(os.path.relpath(spec.origin.file, built.chart.folder)).as_posix()
+    is_test = any(event.startswith("test") for event in hook_events(document))
+    if is_test or not path.startswith("templates/") or path not in built.contents:
+        return None
+    return _OwnWorkload(ref, spec, document, decode_leniently(built.contents[path]))
+
+
+def _optional_workloads(
+    installed: InstalledChart, contents: ObjectSet, rendered: list[_OwnWorkload]
+) -> Iterator[tuple[InstalledChart, list[_OwnWorkload]]]:
+    """Turn on the workloads that are off by default. Yield the chart with the changed values, and the new workloads."""
+    values = merge(installed.built.defaults, installed.values.merged)
+    rendered_templates = {workload.template for workload in rendered}
+    switch_lists: list[list[FieldPath]] = []
+    all_switches: list[FieldPath] = []
+    for template in own_templates(installed.built).values():
+        if template in rendered_templates or not _CONTAINERS.search(template) or _key_in_usual_form(template):
+            continue
+        switches = switches_of(template, values)
+        if switches and switches not in switch_lists:
+            switch_lists.append(switches)
+            all_switches += switches
+    known = {(declared.workload.ref.kind, declared.workload.ref.name) for declared in contents.declared}
+    if all_switches and (together := _turn_on(installed, all_switches, known)):
+        yield together
+    elif len(switch_lists) > 1:
+        # One part may need a value that only the chart's user has, such as a password. The other parts can still work.
+        for switches in switch_lists[:_MOST_SEPARATE_RENDERINGS]:
+            if alone := _turn_on(installed, switches, known):
+                yield alone
+
+
+def _turn_on(
+    installed: InstalledChart, switches: list[FieldPath], known: set[tuple[str, str]]
+) -> tuple[InstalledChart, list[_OwnWorkload]] | None:
+    """Render the chart with these values set to true. Return that chart and its new workloads, or None if helm fails.
+
+    `known` holds the kind and name of each workload that is not new. The new workloads are added to `known`.
+    """
+    turned_on = replace(installed, values=installed.values.overridden(dict.fromkeys(switches, True)), reached={})
+    try:
+        documents = turned_on.documents()
+    except InputError:
+        return None
+    workloads = []
+    for document in documents:
+        kind, name = _identity(document)
+        if document.group not in ("apps", "batch") or kind not in _POD_SPEC_PATHS or (kind, name) in known:
+            continue
+        known.add((kind, name))
+        namespace = str(dig(document.data, "metadata", "namespace") or installed.options.namespace)
+        ref = ObjectRef(kind, namespace, name, document.group)
+        if workload := _own_workload(turned_on, ref, FieldRef(document.origin, _POD_SPEC_PATHS[kind]), document):
+            workloads.append(workload)
+    return turned_on, workloads
+
+
+def _is_waived(error: SourceError, optional_workloads: list[_OwnWorkload]) -> bool:
+    """Return whether an annotation waives the error. The rules cannot see the annotations of an optional workload."""
+    annotation = WAIVER_PREFIX + error.error.rule
+    for workload in optional_workloads:
+        if workload.ref == error.object:
+            return dig(workload.document.data, "metadata", "annotations", annotation) is not None
+    return False
 
 
 def _key_in_usual_form(template: str) -> FieldPath | None:
@@ -93,6 +204,8 @@ def _key_in_usual_form(template: str) -> FieldPath | None:
     containers, usual = list(_CONTAINERS.finditer(template)), _USUAL_TOLERATIONS.search(template)
     if len(containers) != 1 or usual is None or not usual["key"].lower().endswith("tolerations"):
         return None
+    if template.count("tolerations:") > 1:
+        return None  # the other block may be wrong
     indent = containers[0][1]
     if usual["indent"] != indent or int(usual["list_indent"]) < len(indent):
         return None
@@ -114,13 +227,12 @@ def _probe_errors(
     """Yield an error for each workload that gets no probe toleration. Add the keys that work to `list_keys`."""
     values = merge(installed.built.defaults, installed.values.merged)
     keys = toleration_keys(installed)
-    key_by_marker = {f"{PROBE_PREFIX}{number}": key for number, key in enumerate(keys)}
-    template_text = _all_templates(installed)
+    key_by_marker = _markers(keys)
+    template_text = text_that_may_read_values(installed.built)
     documents = [workload.document for workload in workloads]
     if "olerations" in template_text or "tolerations" in str(values).lower():
-        overrides = {key: [{"key": marker, "operator": "Exists"}] for marker, key in key_by_marker.items()}
         try:
-            documents = installed.documents(installed.values.overridden(overrides))
+            documents = _render_with_probes(installed, key_by_marker)
         except InputError as error:
             yield from _rendering_failure(error, workloads)
             return
@@ -130,39 +242,88 @@ def _probe_errors(
     written_keys = keys_ending_in("tolerations", values)
     has_other_values = any(key not in keys for key in written_keys)
     arrived = {key_by_marker.get(marker) for marker in PROBE_KEY.findall(str(list(probed.values())))}
-    never_read = [key for key in written_keys if key not in arrived and not _may_be_read(key, template_text)]
+    never_read = [key for key in written_keys if key not in arrived and not may_be_read(key, template_text)]
     for workload in workloads:
         data = probed.get(_identity(workload.document))
         if data is None:
             continue
         tolerations = dig(data, *workload.spec.path, "tolerations")
-        markers = [str(dig(entry, "key")) for entry in tolerations] if isinstance(tolerations, list) else []
-        if working_keys := [key_by_marker[marker] for marker in markers if marker in key_by_marker]:
+        if working_keys := _keys_in(tolerations, key_by_marker):
             list_keys.update(working_keys)
         elif misplaced := next(_marker_paths(data, ()), None):
             if key := key_by_marker.get(misplaced[1]):
                 yield from _misplaced(workload, key, misplaced[0])
+        elif isinstance(tolerations, str) or PROBE_KEY.search(str(tolerations)):
+            yield _written_as_text(workload)
         elif not (has_other_values or _takes_whole_pod_spec(workload.template) or _tolerates_everything(tolerations)):
             yield _not_configurable(workload, never_read)
 
 
-def _all_templates(installed: InstalledChart) -> str:
-    """Return the text of every template, including those of library charts and subcharts."""
-    contents = installed.built.contents
-    return "\n".join(decode_leniently(contents[path]) for path in contents if "templates/" in path)
+def _shared_value_errors(
+    installed: InstalledChart, workloads: list[_OwnWorkload], unproven: list[_OwnWorkload]
+) -> Iterator[SourceError]:
+    """Probe only `tolerations` and `global.tolerations`, and yield an error for each workload that mishandles them.
+
+    Many charts use a shared value only if the workload's own value is empty. A probe of all values misses that code.
+    """
+    has_global = len(workloads) > 2 and dig(installed.built.defaults, *_GLOBAL_KEY) is not None
+    if not (has_global or unproven):
+        return
+    keys = toleration_keys(installed)
+    template_text = text_that_may_read_values(installed.built)
+    shared = [key for key in keys if key in _SHARED_KEYS and f".Values.{format_field_path(key)}" in template_text]
+    if not shared or all(key in _SHARED_KEYS for key in keys):
+        return
+    key_by_marker = _markers(shared)
+    try:
+        probed = {_identity(document): document.data for document in _render_with_probes(installed, key_by_marker)}
+    except InputError as error:
+        yield from _rendering_failure(error, workloads)
+        return
+    with_global, without_tolerations = [], []
+    for workload in workloads:
+        data = probed.get(_identity(workload.document))
+        tolerations = dig(data, *workload.spec.path, "tolerations")
+        if _GLOBAL_KEY in _keys_in(tolerations, key_by_marker):
+            with_global.append(workload)
+        elif data is None or tolerations:
+            continue  # a list of the workload's own may replace the shared list on purpose
+        elif misplaced := next(_marker_paths(data, ()), None):
+            if key := key_by_marker.get(misplaced[1]):
+                yield from _misplaced(workload, key, misplaced[0])
+        else:
+            without_tolerations.append(workload)
+    if len(with_global) > len(without_tolerations):
+        for workload in without_tolerations:
+            message = (
+                f"The value global.tolerations reaches {len(with_global)} other workloads of the chart, "
+                "but not this workload."
+            )
+            hint = "Fall back on the shared value in the template: `| default .Values.global.tolerations`."
+            error_in_template = FieldError(CHART_RULE, _template_line(workload, "olerations"), message, hint)
+            yield SourceError(workload.ref, error_in_template, is_note=True)
+
+
+def _markers(keys: list[FieldPath]) -> dict[str, FieldPath]:
+    """Give each values key a marker, which is the `key` of its probe toleration. Return the keys by marker."""
+    return {f"{PROBE_PREFIX}{number}": key for number, key in enumerate(keys)}
+
+
+def _render_with_probes(installed: InstalledChart, key_by_marker: dict[str, FieldPath]) -> list[Document]:
+    """Render the chart with one probe toleration under each of these keys. Raise InputError if helm fails."""
+    overrides = {key: [{"key": marker, "operator": "Exists"}] for marker, key in key_by_marker.items()}
+    return installed.documents(installed.values.overridden(overrides))
+
+
+def _keys_in(tolerations: object, key_by_marker: dict[str, FieldPath]) -> list[FieldPath]:
+    """Return the values keys whose probe is in a pod's rendered tolerations."""
+    markers = [str(dig(entry, "key")) for entry in tolerations] if isinstance(tolerations, list) else []
+    return [key_by_marker[marker] for marker in markers if marker in key_by_marker]
 
 
 def _identity(document: Document) -> tuple[str, str]:
     """Return the object's kind and name, which find the same object in another rendering of the chart."""
     return document.kind, str(dig(document.data, "metadata", "name"))
-
-
-def _may_be_read(key: FieldPath, template_text: str) -> bool:
-    """Return whether a template may read this value, perhaps in a part of the chart that is turned off."""
-    if format_field_path(key) in template_text.replace("tolerations:", ""):
-        return True
-    # `with .Values.worker`, and then `.tolerations`.
-    return len(key) > 1 and re.search(r"[\s(]\$?\w*\.tolerations\b", template_text) is not None
 
 
 def _takes_whole_pod_spec(template: str) -> bool:
@@ -214,18 +375,33 @@ def _not_configurable(workload: _OwnWorkload, never_read: list[FieldPath]) -> So
         keys = [format_field_path(key) for key in never_read]
         message += f" The values have {join_words(keys)}, which no template reads."
         hint = f"Add `tolerations: {{{{ toJson .Values.{keys[0]} }}}}` to its pod spec."
-    return SourceError(workload.ref, FieldError(_RULE, workload.spec, message, hint), is_note=not never_read)
+    return SourceError(workload.ref, FieldError(CHART_RULE, workload.spec, message, hint), is_note=not never_read)
+
+
+def _written_as_text(workload: _OwnWorkload) -> SourceError:
+    """Return the error for a template that turns the list of tolerations into a string."""
+    message = "If the values have a toleration, the template writes the tolerations as text, which the API refuses."
+    hint = "Pass the list through `toYaml` or `toJson` exactly once."
+    return SourceError(workload.ref, FieldError(CHART_RULE, _template_line(workload, "olerations"), message, hint))
 
 
 def _rendering_failure(error: InputError, workloads: list[_OwnWorkload]) -> Iterator[SourceError]:
-    """Yield an error if tolerations make a template's YAML invalid. Any other failure may be the probe's own fault."""
-    if not (isinstance(error, HelmError) and "YAML parse error" in error.cause):
+    """Yield an error if a list of tolerations breaks a template. Other failures may be the probe's own fault."""
+    if not isinstance(error, HelmError):
+        return
+    if "YAML parse error" in error.cause:
+        message = "The template renders invalid YAML as soon as the values have a toleration."
+        hint = "Check the indentation of the list. `toYaml` needs `nindent`, and `toJson` needs nothing."
+    elif "can't evaluate field Values in type []interface" in error.cause:
+        message = "The template fails as soon as the values have a toleration, because `with` hides `.Values`."
+        hint = "Inside the `with` block, write `.` for the list, or `$.Values` for the values."
+    else:
         return
     for workload in workloads:
         if workload.spec.origin.file == error.file:
-            message = "The template renders invalid YAML as soon as the values have a toleration."
-            hint = "Check the indentation of the list. `toYaml` needs `nindent`, and `toJson` needs nothing."
-            yield SourceError(workload.ref, FieldError(_RULE, _template_line(workload, "olerations"), message, hint))
+            yield SourceError(
+                workload.ref, FieldError(CHART_RULE, _template_line(workload, "olerations"), message, hint)
+            )
             return
 
 
@@ -235,16 +411,3 @@ def _template_line(workload: _OwnWorkload, text: str) -> FieldRef:
         if text in line:
             return FieldRef(Origin(OriginKind.HELM, workload.spec.origin.file, number))
     return workload.spec
-
-
-def _mapping_defaults(installed: InstalledChart, list_keys: set[FieldPath]) -> Iterator[SourceError]:
-    """Yield a note for each default such as `tolerations: {}`, where the pod needs a list."""
-    chart = installed.built.chart
-    defaults = Values(chart.values)
-    for key in sorted(list_keys):
-        if dig(defaults.merged, *key) == {}:
-            name = format_field_path(key)
-            message = f"The default of {name} is a mapping, but the API server accepts only a list of tolerations."
-            place = FieldRef(Origin(OriginKind.FILE, defaults.locate(key).file, locator=defaults), key)
-            error = FieldError(_RULE, place, message, f"Write `{key[-1]}: []`.")
-            yield SourceError(ObjectRef("Chart", "", chart.name), error, is_note=True)

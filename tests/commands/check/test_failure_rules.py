@@ -45,7 +45,7 @@ CASES = {
     ),
     "an entry that matches nothing still suppresses the default, so the pod goes at once": (
         app(m.toleration(NOT_READY, "x", "NoExecute")),
-        {},
+        {"mistaken-toleration": "warning"},
     ),
     "seconds that overflow are for ever": (
         app(m.toleration(UNREACHABLE, seconds=9223372037)),

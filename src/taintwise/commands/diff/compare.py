@@ -9,11 +9,12 @@ from pathlib import PurePath
 from msgspec.structs import replace
 
 from taintwise.commands.common.assumptions import assumptions_about
-from taintwise.commands.common.scope import Scope
+from taintwise.commands.common.scope import EVERYWHERE, Scope
 from taintwise.commands.diff.behaviour import boot_differences, event_differences, is_bootstrap
 from taintwise.commands.diff.placement import describe_placement, placement_difference, unread_pools_difference
 from taintwise.commands.diff.pool_taints import missing_pools, pool_changes
 from taintwise.commands.diff.result import Aspect, Comparison, Difference, DiffResult, PoolChange
+from taintwise.commands.diff.source_mistakes import new_source_mistakes
 from taintwise.commands.diff.tolerations import (
     has_unknown_tolerations,
     tolerations_difference,
@@ -49,14 +50,26 @@ def compare(old: Inventory, new: Inventory, scope: Scope) -> DiffResult:
         comparer = _ClusterComparer(DiffSide(old_cluster), DiffSide(new_cluster), old, new)
         pairs = [pair for pair in _workload_pairs(old_cluster, new_cluster) if _is_in_scope(pair, scope)]
         pools += comparer.pool_changes()
-        changed += comparer.changed_workloads(pairs)
+        changed_here = list(comparer.changed_workloads(pairs))
         assumptions += comparer.assumptions(pairs)
         workload_count += len(pairs)
         for comparison in unrendered_release_changes(old_cluster, new_cluster):
             # A label selector matches pods, so only a namespace can select a Helm release.
             if scope.selector is None and scope.namespace in (None, comparison.object.namespace):
-                changed.append(comparison)
+                changed_here.append(comparison)
                 workload_count += 1
+        # A workload that has another difference is already shown, and so are its changed tolerations.
+        shown = {comparison.object for comparison in changed_here}
+        compared = {after.ref for _, after in pairs if after}
+        for comparison in new_source_mistakes(old_cluster, new_cluster):
+            if comparison.object in shown:
+                continue
+            if comparison.object in compared:
+                changed_here.append(comparison)
+            elif scope == EVERYWHERE:
+                changed_here.append(comparison)
+                workload_count += 1
+        changed += changed_here
     changed.sort(key=lambda comparison: (not comparison.has_regressed, comparison.cluster, comparison.object))
     return DiffResult(
         changed=tuple(changed),

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from taintwise.formats.documents import Document, dig
+from taintwise.formats.yaml_scalars import as_text
+from taintwise.model.frozen import FrozenMap
 from taintwise.model.origins import FieldPath, FieldRef, Origin, OriginKind, format_field_path
-from taintwise.model.releases import UnusedValue
+from taintwise.model.releases import UnrenderedSelector, UnusedValue, is_misspelt_tolerations
 from taintwise.sources.helm.chart_files import BuiltChart, alias_of
 from taintwise.sources.helm.installed_chart import InstalledChart
 from taintwise.sources.helm.values import Values, keys_ending_in, merge
@@ -32,13 +34,42 @@ def toleration_lists(values: Values) -> list[WrittenList]:
     """
     origin = Origin(OriginKind.FILE, locator=values)
     lists = []
-    for key in keys_ending_in("tolerations", values.merged):
+    for key in [*keys_ending_in("tolerations", values.merged), *misspelt_keys(values.merged)]:
         entries = dig(values.merged, *key)
         if isinstance(entries, list) and any(isinstance(entry, dict) and _FIELDS & entry.keys() for entry in entries):
             file = values.locate(key).file
             if file:
                 lists.append(WrittenList(FieldRef(replace(origin, file=file), key), entries))
     return lists
+
+
+def misspelt_keys(data: object, path: FieldPath = ()) -> Iterator[FieldPath]:
+    """Yield the path of each key that is a misspelling of `tolerations`, such as `controller.tolarations`."""
+    if not isinstance(data, dict):
+        return
+    for name, value in data.items():
+        if is_misspelt_tolerations(str(name)):
+            yield (*path, name)
+        else:
+            yield from misspelt_keys(value, (*path, name))
+
+
+def node_selectors(values: Values) -> list[UnrenderedSelector]:
+    """Return the node selectors that values files set, or nothing if the tolerations beside them are unknown."""
+    # Tolerations in a string or a mapping cannot be read, and may be the ones that go with a selector.
+    for key in keys_ending_in("tolerations", values.merged):
+        tolerations = dig(values.merged, *key)
+        is_readable = isinstance(tolerations, list) and all(isinstance(entry, dict) for entry in tolerations)
+        if tolerations and not is_readable:
+            return []
+    selectors = []
+    for key in keys_ending_in("nodeSelector", values.merged):
+        labels, file = dig(values.merged, *key), values.locate(key).file
+        if labels and isinstance(labels, dict) and file:
+            place = FieldRef(Origin(OriginKind.FILE, file, locator=values), key)
+            as_written = {str(name): as_text(value) for name, value in labels.items() if isinstance(value, str | bool)}
+            selectors.append(UnrenderedSelector(place, FrozenMap(as_written)))
+    return selectors
 
 
 def with_umbrella_values(built: BuiltChart, given: Values) -> Values:

@@ -122,7 +122,8 @@ def add_release_record(contents: ObjectSet, rendering: Rendering, annotations: L
         for position, toleration in enumerate(read_tolerations(entries)):
             if isinstance(entries[position], dict):
                 tolerations[position] = toleration
-        lists.append(UnrenderedTolerations(place, FrozenMap(tolerations), tuple(toleration_faults(entries, place))))
+        field_errors = tuple(toleration_faults(entries, place))
+        lists.append(UnrenderedTolerations(place, FrozenMap(tolerations), field_errors, None in entries))
     layers = release.content.values.layers if isinstance(release.content, Helm) else ()
     declared = DeclaredRelease(
         ref=release.ref,
@@ -132,6 +133,7 @@ def add_release_record(contents: ObjectSet, rendering: Rendering, annotations: L
         values_at=() if is_rendered else tuple(layer.origin.locate() for layer in layers),
         unused=tuple(rendering.unused),
         unrendered=tuple(lists),
+        unrendered_selectors=tuple(rendering.unrendered_selectors),
     )
     contents.releases.append(declared)
     contents.unread += rendering.left_out

@@ -17,7 +17,7 @@ from taintwise.model.errors import InputError
 from taintwise.model.findings import Assumption, AssumptionKind
 from taintwise.model.origins import FieldRef, Origin, OriginKind
 from taintwise.model.policy import ChartCopy
-from taintwise.model.releases import UnusedValue
+from taintwise.model.releases import UnrenderedSelector, UnusedValue
 from taintwise.model.text import join_words
 from taintwise.model.unread import Unread
 from taintwise.model.workloads import ObjectRef
@@ -27,7 +27,13 @@ from taintwise.sources.helm.chart_files import BuiltChart, MissingDependency
 from taintwise.sources.helm.charts import Chart
 from taintwise.sources.helm.installed_chart import InstalledChart
 from taintwise.sources.helm.template import HelmError, HelmOptions
-from taintwise.sources.helm.value_lists import WrittenList, toleration_lists, unused_values, with_umbrella_values
+from taintwise.sources.helm.value_lists import (
+    WrittenList,
+    node_selectors,
+    toleration_lists,
+    unused_values,
+    with_umbrella_values,
+)
 from taintwise.sources.helm.values import SetValue, Values, values_file
 from taintwise.sources.kustomize.build import ChartObjects, build_kustomization, check_buildable
 from taintwise.sources.kustomize.kustomizations import Kustomization, kustomization_file, parts_of
@@ -54,6 +60,7 @@ class Rendering:
     unrendered: list[WrittenList] = field(
         default_factory=list
     )  # tolerations in the values of a chart that was not rendered
+    unrendered_selectors: list[UnrenderedSelector] = field(default_factory=list)
     assumptions: list[Assumption] = field(default_factory=list)
     chart_values: list[Document] = field(default_factory=list)  # values.yaml, if the chart is the user's own
     charts: list[Path] = field(default_factory=list)
@@ -119,7 +126,9 @@ class Renderer:
                 raise content
         except InputError as error:
             rendering.error = error.with_traceback(None)
-            rendering.unrendered = toleration_lists(content.values) if isinstance(content, Helm) else []
+            if isinstance(content, Helm):
+                rendering.unrendered = toleration_lists(content.values)
+                rendering.unrendered_selectors = node_selectors(content.values)
         except OSError as error:
             rendering.error = InputError(str(error))
         if release.is_applied:
@@ -189,8 +198,11 @@ class Renderer:
             dependency.obstacle.unread(dependency.location, dependency.title, name) for dependency in missing
         ]
         if missing:
-            lists = toleration_lists(with_umbrella_values(built, values))
-            for written in lists:
+            all_values = with_umbrella_values(built, values)
+            for selector in node_selectors(all_values):
+                if any(selector.place.path[: len(key)] == key for key in missing_keys):
+                    rendering.unrendered_selectors.append(selector)
+            for written in toleration_lists(all_values):
                 if any(written.place.path[: len(key)] == key for key in missing_keys):
                     rendering.unrendered.append(written)
         if not release.unknown:

@@ -10,7 +10,7 @@ from taintwise.commands.check.causes import error_cause
 from taintwise.commands.check.rules.rule import Diagnostic, Rule
 from taintwise.model.findings import Severity
 from taintwise.model.origins import format_field_path
-from taintwise.model.releases import UnusedValue
+from taintwise.model.releases import UnusedValue, is_misspelt_tolerations
 from taintwise.model.text import join_words
 from taintwise.model.workloads import ObjectRef
 from taintwise.state.cluster import ClusterState
@@ -51,9 +51,23 @@ def _check_releases(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic
             )
 
 
+def _check_unrendered_releases(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]:
+    """Yield a diagnostic for each list under a misspelt key, in the values of a chart that could not be rendered."""
+    for release in state.cluster.releases:
+        for written in release.unrendered:
+            name, key = str(written.place.path[-1]), format_field_path(written.place.path)
+            if is_misspelt_tolerations(name):
+                message = f"The tolerations under {key} probably reach no pod, because the key is misspelt."
+                hint = f"Rename {name} to tolerations. To see which keys the chart reads, run `taintwise pull`."
+                # A few charts really name their value `toleration`.
+                severity = Severity.NOTE if name == "toleration" else Severity.WARNING
+                yield release.ref, Diagnostic(severity, written.place, message, hint, causes=(key,))
+
+
 def _check_cluster(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]:
     """Yield the unused tolerations of Helm releases, and the taints that a Terraform module gives to no pool."""
     yield from _check_releases(state)
+    yield from _check_unrendered_releases(state)
     for pool in state.cluster.pools:
         for error in pool.field_errors:
             if error.rule == "unused-value":
