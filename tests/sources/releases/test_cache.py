@@ -107,6 +107,15 @@ def test_an_error_in_a_template_is_cached_in_secret_until_the_values_change(cach
     assert list(placements()) == ["default/web"]
 
 
+@pytest.mark.parametrize("template", ["{{ .Values.absent.name }}", "{{ required `set it` .Values.absent }}"])
+def test_a_chart_that_lacks_a_value_runs_helm_only_once(helm_runs, template):
+    chart()
+    write({"charts/web/templates/check.yaml": template, "node.yaml": tainted_node()})
+    [cold] = loaded().unread
+    assert list(loaded().unread) == [cold]
+    assert len(helm_runs) == 1
+
+
 def test_an_error_that_the_machine_caused_is_not_cached(monkeypatch):
     chart()
     write({"node.yaml": tainted_node()})

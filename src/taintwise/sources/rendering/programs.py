@@ -40,7 +40,10 @@ _GO_CRASH = re.compile(r"(?m)^(?:panic|fatal error): .*")
 _GO_CRASH_EXIT_CODE = 2
 # The errors that helm gives for a chart's templates, such as a `required` value that is missing. The same input always
 # gives such an error again. Any other error may come from the machine, such as a full disk, and is not cached.
-_TEMPLATE_ERROR = re.compile(r"execution error at \(|parse error at \(|YAML parse error on |template: ")
+_TEMPLATE_ERROR = re.compile(
+    r"execution error at \(|parse error at \(|YAML parse error on "
+    r'|template: |\S+:[0-9]+:[0-9]+ executing "'  # an expression that fails, as helm 3 and helm 4 word it
+)
 
 
 class ProgramOutput(Struct, frozen=True):
