@@ -17,6 +17,7 @@ from taintwise.model.cluster import Cluster
 from taintwise.model.findings import Assumption, AssumptionKind
 from taintwise.model.nodes import Node, pool_from_taints
 from taintwise.model.origins import OriginKind
+from taintwise.model.releases import DeclaredRelease
 from taintwise.model.shapes import PodShape
 from taintwise.model.text import named
 from taintwise.model.workloads import Pod
@@ -24,6 +25,7 @@ from taintwise.policy.reading import LoadedPolicy
 from taintwise.scheduling.admission import Admission
 from taintwise.sources.mixed_clusters import marked_if_mixed
 from taintwise.state.taint_classes import TaintClasses
+from taintwise.terraform.documents import MODULE, TERRAFORM_GROUP
 
 
 def build_clusters(contents: ObjectSet, policy: LoadedPolicy, name: str = "", may_split: bool = False) -> list[Cluster]:
@@ -71,7 +73,7 @@ def _assemble(contents: ObjectSet, loaded: LoadedPolicy, name: str, platform: st
         is_complete=has_all_nodes if settings.complete is None else settings.complete,
         assumptions=(*contents.assumptions, *_repeated_nodes(contents.nodes, nodes)),
         unread=tuple(contents.unread),
-        releases=tuple(contents.releases),
+        releases=(*contents.releases, *_module_calls(contents)),
         source_errors=tuple(contents.source_errors),
         **supporting,
     )
@@ -117,3 +119,13 @@ def _repeated_nodes(read: list[Node], kept: dict[str, Node]) -> Iterator[Assumpt
     if differing:
         message = f"The input has differing versions of {named('node', sorted(differing))}; the last one read is used."
         yield Assumption(AssumptionKind.REPEATED_NODE, message)
+
+
+def _module_calls(contents: ObjectSet) -> list[DeclaredRelease]:
+    """Return a record of each call to a Terraform module that is not in the input, with its Helm values."""
+    calls = [other for other in contents.others if (other.group, other.kind) == (TERRAFORM_GROUP, MODULE)]
+    if not calls:
+        return []
+    from taintwise.sources.releases.module_values import module_call_record
+
+    return [module_call_record(call) for call in calls]

@@ -37,7 +37,7 @@ from taintwise.model.workloads import Replacement
 _GROUPS_NOT_SEARCHED = (*IGNORED_GROUPS, "argoproj.io", "helm.cattle.io", "apiextensions.k8s.io")
 
 
-class _ParsedValueLocator(Struct, frozen=True):
+class ParsedValueLocator(Struct, frozen=True):
     """Locates the fields of an object in which the text at one path was replaced by its parsed YAML."""
 
     holder: Origin
@@ -134,7 +134,7 @@ def _pods_in_text(holder: Document, text_path: FieldPath, templates: PodTemplate
     all_pods = []
     for parsed in parse_embedded_yaml(holder.place(*text_path), dig(holder.data, *text_path)):
         # The kind TEMPLATE keeps `fix` from editing the file, since `fix` cannot edit inside a string.
-        locator = _ParsedValueLocator(holder.origin, text_path, parsed.origin)
+        locator = ParsedValueLocator(holder.origin, text_path, parsed.origin)
         origin = replace(holder.origin, kind=OriginKind.TEMPLATE, locator=locator, path=())
         document = Document.of_data(_with_replaced(holder.data, text_path, parsed.data), origin)
         for path in find_pod_settings(parsed.data, text_path):
