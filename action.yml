@@ -1,5 +1,5 @@
 name: taintwise
-description: Find faults in Kubernetes taints and tolerations, and annotate the pull request with them.
+description: Find mistakes in Kubernetes taints and tolerations, and annotate the pull request with them.
 inputs:
   paths:
     description: Files and folders to check, one on each line.
@@ -8,19 +8,19 @@ inputs:
     description: A Policy file. By default taintwise.yaml, if it exists.
     default: ""
   baseline:
-    description: A baseline file. Findings that are in it do not fail.
+    description: A baseline file. Findings that are in this file do not fail the check.
     default: ""
   fail-on:
-    description: error, warning, note or never.
+    description: The lowest severity that fails the check. One of error, warning, note or never.
     default: error
   fail-on-unread:
-    description: With true, also fail if anything that may define a pod or a node was not judged.
+    description: If true, also fail when a file that may define a pod or a node was not checked.
     default: "false"
   sarif-file:
     description: Also write SARIF to this file, for github/codeql-action/upload-sarif.
     default: ""
   pull:
-    description: With true, first download the charts and modules that the files name, and keep them between runs.
+    description: If true, first download the charts and modules that the files refer to, and cache them between runs.
     default: "false"
 runs:
   using: composite
@@ -35,7 +35,7 @@ runs:
         python3 -I -m venv "$RUNNER_TEMP/taintwise"
         "$RUNNER_TEMP/taintwise/bin/python" -I -m pip install --quiet \
           -c "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
-    - name: Keep what is pulled
+    - name: Cache the downloaded charts and modules
       if: inputs.pull == 'true'
       uses: actions/cache@v4
       with:
@@ -65,7 +65,7 @@ runs:
         if [ -n "$POLICY" ]; then options+=("--policy=$POLICY"); fi
         if [ "$PULL" = true ]; then
           export TAINTWISE_CACHE="$RUNNER_TEMP/taintwise-cache"
-          taintwise pull "${options[@]}" || echo "::warning::taintwise could not pull every source"
+          taintwise pull "${options[@]}" || echo "::warning::taintwise could not download every chart or module, so some files may not be checked"
         fi
         if [ -n "$BASELINE" ]; then options+=("--baseline=$BASELINE"); fi
         # Bad input fails the last command too, so the summary need not stop it from annotating.

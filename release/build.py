@@ -64,7 +64,7 @@ def build_plugin(folder: Path, wheel: Path, url: str) -> None:
         "version": f"v{__version__}",
         "shortDescription": "Check and explain taints and tolerations",
         "description": "Says why a pod is Pending, what a taint or a drain would do, and which tolerations are wrong.",
-        "caveats": "It needs Python 3.11 or later. The first run installs its dependencies with pip.",
+        "caveats": "The plugin needs Python 3.11 or later. The first run installs the dependencies with pip.",
         "platforms": [platform],
     }
     plugin = {"apiVersion": "krew.googlecontainertools.github.com/v1alpha2", "kind": "Plugin"}
@@ -79,7 +79,7 @@ def checksum(file: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--url", required=True, help="where the files will be served from, for the krew manifest")
+    parser.add_argument("--url", required=True, help="the URL that will serve the files, for the krew manifest")
     parser.add_argument("--values", default="", help="the chart's values for the plain manifests")
     arguments = parser.parse_args()
     if not shutil.which("helm"):

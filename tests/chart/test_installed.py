@@ -22,7 +22,7 @@ def test_a_dry_run_changes_and_denies_nothing(api_server, install):
     node, pod = api_server.client.create(m.node("a")), api_server.client.create(m.pod("dns"))
     assert (node["spec"], node["metadata"].get("annotations")) == ({}, None)
     assert m.toleration("pool") not in pod["spec"]["tolerations"]
-    assert "Only a dry run lets it through" in submit(api_server, IN_BREACH).warnings[0]
+    assert "allowed only because this is a dry run" in submit(api_server, IN_BREACH).warnings[0]
     told = {(each["reason"].partition(" without")[0], each["dryRun"]) for each in replica.logged("action")}
     assert {("the node registers", True), ("it is created", True)} <= told
     assert replica.passes(replica.liveness)

@@ -106,8 +106,8 @@ async def test_proxy_url_tunnels_with_its_password_and_never_shows_it(api_server
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"token": "hunter2"}, "401 Unauthorized: it does not accept the credentials"),
-        ({"token": "hunter2\nx"}, "characters that no token may have"),
+        ({"token": "hunter2"}, "401 Unauthorized: the credentials were not accepted"),
+        ({"token": "hunter2\nx"}, "the token is not valid, because it has control characters"),
         ({"user": {"tokenFile": "absent"}}, "cannot read the token file"),
         ({"user": shell_plugin('printf "log in\\nagain: $SECRET" >&2; exit 7')}, "status 7: log in again"),
         ({"user": shell_plugin("echo $SECRET")}, "printed no credential"),

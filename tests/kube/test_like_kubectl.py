@@ -89,7 +89,7 @@ def test_of_a_users_credentials_the_same_one_counts(api_server, case):
 
 def test_an_expired_id_token_is_named(api_server):
     claims = base64.urlsafe_b64encode(json.dumps({"exp": int(time.time()) - 60}).encode()).decode().rstrip("=")
-    with pytest.raises(ClusterError, match="id-token has expired; any kubectl command refreshes it"):
+    with pytest.raises(ClusterError, match=r"id-token has expired\. Run any kubectl command to refresh"):
         asyncio.run(user_of(api_server.kubeconfig(user=oidc(f"e30.{claims}.a"))))
 
 

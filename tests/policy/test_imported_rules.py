@@ -110,7 +110,7 @@ def test_each_alternative_of_a_label_expression_is_a_problem(load):
 @pytest.mark.parametrize(
     ("container", "word"),
     [
-        ({"args": ["A", "--protected-pod-annotation=keep"]}, "keep would protect nothing"),
+        ({"args": ["A", "--protected-pod-annotation=keep"]}, "keep is not supported"),
         ({"args": ["A", "--node-label-expr=metadata.labels.a matches 'x'"]}, "no label selector"),
         ({"args": ["A", "--node-label-expr=metadata.labels.a == ''"]}, "no label selector"),
         ({"args": ["A", "--evict-all"]}, "--evict-all"),
@@ -118,7 +118,7 @@ def test_each_alternative_of_a_label_expression_is_a_problem(load):
         ({"args": ["A", "draino", "B"]}, "two command lines"),
         ({"args": []}, "conditions"),
         ({"args": ["A"], "env": [{"name": "DRAINO_DRY_RUN", "value": "true"}]}, "DRAINO_DRY_RUN"),
-        ({"command": ["sh", "-c", "/draino A"]}, "sh starts it"),
+        ({"command": ["sh", "-c", "/draino A"]}, "starts draino through sh"),
     ],
 )
 def test_what_cannot_be_carried_over_from_draino_is_refused_by_name(load, container, word):

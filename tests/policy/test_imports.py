@@ -142,7 +142,7 @@ def test_only_its_caps_hold_it_back_and_node_fit_reserves_nothing(caps, count):
         ),
         (policy(evict={"taints": ["*"], "nodeSelector": None}), "nodeSelector: a value is missing"),
         (policy(evict={"taints": ["*"], "nodeSelector": {"pool": None}}), "nodeSelector: a value is missing"),
-        ({"daemonsets": [{"name": "a b", "namespace": "c"}]}, "in the Policy that this becomes, gates.0..taint.key"),
+        ({"daemonsets": [{"name": "a b", "namespace": "c"}]}, "converts to an invalid Policy: gates.0..taint.key"),
         ({"daemonsets": [{"name": "a"}]}, "namespace"),
         ({"daemonsets": [], "nodeSelector": ["a in"]}, "not a label selector"),
     ],
@@ -154,11 +154,11 @@ def test_what_is_not_supported_is_refused_by_name(document, named):
 
 def test_a_second_descheduler_policy_does_not_replace_the_first_in_silence():
     (warning,) = merge_policies([Document.of_data(descheduler()) for _ in range(2)]).warnings
-    assert "its profiles replace those of" in warning
+    assert "the evict profiles in this file replace the profiles in" in warning
 
 
 def test_a_descheduler_policy_cannot_turn_off_the_limits_of_our_own_evict():
-    with pytest.raises(InputError, match="cannot be joined"):
+    with pytest.raises(InputError, match="cannot be combined"):
         read_policy(policy(evict={"taints": ["*"]}), descheduler())
 
 

@@ -119,7 +119,7 @@ def test_kubectl_finds_the_plugin_and_a_failed_first_run_leaves_nothing(plugin, 
     (plugin.parent / "python3").chmod(0o755)
     done = run(tool("kubectl"), NAME, "--version", env=with_programs(plugin), cwd=tmp_path, check=False)
     assert (done.returncode, done.stdout) == (2, "")
-    assert "the next run tries again" in done.stderr
+    assert "Run the command again to retry" in done.stderr
     assert list(plugin.resolve().parent.glob("venv*")) == []
 
 

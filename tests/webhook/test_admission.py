@@ -331,6 +331,8 @@ def test_only_a_real_request_is_logged_and_counted(plane, replica):
     before = replica.metric("taintwise_webhook_breaches_total", outcome="denied")
     replies = [submit(plane, manifest, user="ada", dry_run=dry_run) for dry_run in (True, False)]
     assert [reply.verdict for reply in replies] == ["denied", "denied"]
-    assert "allow Deployment/default/counted to tolerate gpu, and {key: gpu" in replies[1].body["message"]
+    assert (
+        "allow Deployment/default/counted to tolerate gpu, but the toleration {key: gpu" in replies[1].body["message"]
+    )
     assert replica.metric("taintwise_webhook_breaches_total", outcome="denied") == before + 1
     assert [each["user"] for each in replica.logged("breach") if each["object"].endswith("/counted")] == ["ada"]

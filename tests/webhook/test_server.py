@@ -147,7 +147,7 @@ def test_a_rotated_certificate_is_served_once_both_files_agree(plane, server):
     old = server.certificate()
     certificate, key = plane.ca.issue("webhook")
     shutil.copy(certificate, server.files[0])
-    wait_until(lambda: "the last good one is still served" in server.log())
+    wait_until(lambda: "still serving the last valid certificate" in server.log())
     assert server.certificate() == old
     shutil.copy(key, server.files[1])
     wait_until(lambda: server.certificate() == certificate.read_text())
@@ -170,7 +170,7 @@ def test_a_replica_that_has_not_listed_the_daemon_sets_is_unready_and_lets_a_nod
         ("--webhook-port=9443", "needs either --tls-cert-file"),
         ("--tls-self-issue=a", "need --webhook-port"),
         ("--webhook-port=9443 --tls-cert-file=gone --tls-private-key-file=gone", "cannot read gone"),
-        ("--webhook-port=9443 --tls-cert-file=policy --tls-private-key-file=policy", "not a PEM certificate"),
+        ("--webhook-port=9443 --tls-cert-file=policy --tls-private-key-file=policy", "expected a PEM certificate"),
     ],
 )
 def test_bad_flags_get_one_line(plane, tmp_path, flags, complaint):

@@ -1,6 +1,6 @@
 {{/*
 What the controller refuses in a policy and values.schema.json cannot say, or not in words that help: one line for each
-fault. It follows decode/policy/validation.py.
+fault. It follows policy/validation.py.
 */}}
 {{- define "taintwise.policyFaults" -}}
 {{- $policy := .Values.policy | default dict -}}
@@ -22,8 +22,8 @@ fault. It follows decode/policy/validation.py.
 {{- end -}}
 
 {{- if kindIs "map" $policy.evict -}}
-  {{- if and $policy.evict.taints $policy.evict.profiles }}{{ print "policy.evict: `taints` cannot be joined with profiles\n" }}{{ end -}}
-  {{- if not (or $policy.evict.taints $policy.evict.profiles) }}{{ print "policy.evict: needs taints\n" }}{{ end -}}
+  {{- if and $policy.evict.taints $policy.evict.profiles }}{{ print "policy.evict: `taints` cannot be combined with profiles\n" }}{{ end -}}
+  {{- if not (or $policy.evict.taints $policy.evict.profiles) }}{{ print "policy.evict: needs taints, the list of taints whose pods are evicted\n" }}{{ end -}}
 {{- end -}}
 
 {{- $zones := regexFindAll `\S+` (.Files.Get "files/time-zones.txt") -1 -}}
@@ -77,7 +77,7 @@ fault. It follows decode/policy/validation.py.
 {{- else if not (or $isComparison (has $operator (list "Equal" "Exists"))) -}}
   {{- printf "%s.operator: %q is not Equal or Exists\n" $path $operator -}}
 {{- else if and (not $it.key) (ne $operator "Exists") -}}
-  {{- printf "%s.operator: an entry with no key needs the operator Exists\n" $path -}}
+  {{- printf "%s.operator: a toleration with no key needs the operator Exists\n" $path -}}
 {{- else if and $value (eq $operator "Exists") -}}
   {{- printf "%s.value: the operator Exists takes no value\n" $path -}}
 {{- else if and $isComparison (ne $value (atoi $value | toString)) -}}

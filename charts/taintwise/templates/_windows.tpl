@@ -9,7 +9,7 @@
   {{- printf "%s.timeZone: there is no time zone %s\n" $path $window.timeZone -}}
 {{- end -}}
 {{- if not (regexMatch "[1-9]" (toString $window.duration)) -}}
-  {{- printf "%s.duration: a window that lasts no time never opens\n" $path -}}
+  {{- printf "%s.duration: the duration must be more than 0, or the window never opens\n" $path -}}
 {{- end -}}
 {{- end -}}
 

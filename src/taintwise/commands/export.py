@@ -41,9 +41,9 @@ def export_admission(
     """
     version = minor_version(kubernetes_version)
     if not version:
-        raise InputError(f"--kubernetes-version: {kubernetes_version!r} is not a version such as 1.34")
+        raise InputError(f"--kubernetes-version: {kubernetes_version!r} is not a Kubernetes version such as 1.34")
     if not (policy_files or Path(DEFAULT_POLICY_FILE).is_file()):
-        raise InputError(f"there is no policy: give --policy FILE, or write {DEFAULT_POLICY_FILE}")
+        raise InputError(f"there is no policy. Pass --policy FILE, or create {DEFAULT_POLICY_FILE}")
     loaded = load_policy(policy_files or [DEFAULT_POLICY_FILE])
     policy = loaded.policy
 
@@ -54,12 +54,12 @@ def export_admission(
     if policy.inject and only != "restrict":
         manifests += inject_manifests(policy, version)
     if not manifests:
-        raise InputError(f"the policy has no {only or 'restrict and no inject'}, so there is nothing to export")
+        raise InputError(f"the policy has no {only or 'restrict or inject'} section, so there is nothing to export")
 
     errors = []
     for refusal in export_refusals(policy, restrict=exports_restrict):
         if refusal.difference not in accept:
-            remedy = f"Use the webhook, or --accept {refusal.difference} to {refusal.consequence}."
+            remedy = f"Use the webhook instead, or pass --accept {refusal.difference} to {refusal.consequence}."
             errors.append(loaded.error(f"{refusal.cause}. {remedy}", refusal.path))
     if errors:
         return AdmissionExport(refusals=errors)
@@ -77,12 +77,18 @@ def _export_warnings(policy: Policy, manifests: list[dict[str, Any]], exports_re
     keys = keys_plugins_may_tolerate(policy) if exports_restrict else None
     if keys:
         warnings.append(
-            f"some platforms give pods a toleration for a key like {join_words(keys)}, which would be denied; "
-            "state cluster.platform or cluster.admissionPlugins"
+            f"some platforms add a toleration for {join_words(keys, 'or')} to pods, "
+            "and the exported policy would deny those pods. "
+            "Set cluster.platform or cluster.admissionPlugins in the policy, so that such tolerations are allowed"
         )
     dry_run_entries = [f"inject[{position}]" for position, entry in enumerate(policy.inject) if entry.dry_run]
     if dry_run_entries:
-        warnings.append(f"left out, since a mutating policy has no dry run: {join_words(dry_run_entries)}")
+        warnings.append(
+            f"a MutatingAdmissionPolicy has no dry run, so the export leaves out {join_words(dry_run_entries)}"
+        )
     if policy.gates:
-        warnings.append("gates are not exported: without the webhook, register their taints in the node pools")
+        warnings.append(
+            "gates are not exported. If you do not run the webhook, add each gate's taint to your node pools, "
+            "so that new nodes start with the taint"
+        )
     return warnings

@@ -94,7 +94,9 @@ def pull(
     """
     files = input_paths(*paths) or ["."]
     if STDIN in files:
-        raise InputError("pull reads its input more than once, so it cannot take standard input")
+        raise InputError(
+            "pull reads its input more than once, so it cannot read standard input. Pass a file or a folder"
+        )
     policy_files = path_names(policy)
     options = render_options(values, set_values, var_files)
 
@@ -149,7 +151,7 @@ _STATUS_WORDS = {
     PullStatus.PULLED: "pulled",
     PullStatus.CACHED: "already in the cache",
     PullStatus.FAILED: "failed",
-    PullStatus.INVALID: "not taken",
+    PullStatus.INVALID: "rejected",
 }
 
 
@@ -168,9 +170,9 @@ def pull_summary(result: PullResult, style: Style) -> str:
         count = result.count(status)
         if count:
             counts.append(f"{count:,} {words}")
-    summary = "The input names nothing to pull."
+    summary = "Nothing to pull: the input refers to no remote chart, git repository or Terraform module."
     if counts:
-        summary = f"{plural(len(result.downloads), 'source')}: {join_words(counts)}. The cache is {result.cache}."
+        summary = f"{plural(len(result.downloads), 'source')}: {join_words(counts)}. The cache is in {result.cache}."
     text = paragraphs(
         caveat_lines(result, style), [style.paint(with_unread_count(summary, result.unread), "bold")], style=style
     )

@@ -24,7 +24,7 @@ from taintwise.reconcile.cleanup import clean_up, pools_that_register_gate_taint
 from taintwise.reconcile.dry_run import dry_run_once
 from taintwise.state.cluster import ClusterState
 
-NO_POLICY_MESSAGE = f"there is no policy: give --policy FILE or --watch-policies, or write {DEFAULT_POLICY_FILE}"
+NO_POLICY_MESSAGE = f"there is no policy. Pass --policy FILE or --watch-policies, or create {DEFAULT_POLICY_FILE}"
 
 Warn = Callable[[str], None]
 
@@ -66,7 +66,7 @@ def offline_pass(options: Options, cluster: Cluster, warn: Warn, *, cleanup: boo
     policy and `cleanup` is false.
     """
     if not cluster.nodes:
-        raise InputError("the input has no Node, so there is nothing to act on")
+        raise InputError("the input has no Node objects, so the controller has nothing to act on")
     _load_policy_files(options, warn)  # only for the warnings: the cluster already has the policy
     if cluster.policy == Policy() and not (options.policy_files or cleanup):
         raise InputError(NO_POLICY_MESSAGE)
@@ -113,5 +113,5 @@ def _with_policy_objects(options: Options, file_policy: Policy, warn: Warn) -> P
     logs.configure_logs("critical")
     policy, rejections = process.with_policy_objects(options, file_policy)
     for name, cause in rejections.items():
-        warn(f"the latest version of policy {name} is rejected: {cause}")
+        warn(f"the latest version of Policy {name} is rejected: {cause}")
     return policy

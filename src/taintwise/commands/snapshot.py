@@ -69,9 +69,12 @@ def snapshot(
             for document in _read_dump(path):
                 add_object(document)
     if not items:
-        raise InputError("nothing to keep: the input has no workloads or nodes")
+        raise InputError("there is nothing to save, because the input has no workloads or nodes")
     if namespace:
-        message = f"The snapshot has only namespace {namespace}, so nodes seem to have more room than they do."
+        message = (
+            f"The snapshot has only the pods of namespace {namespace}, "
+            "so nodes may seem to have more free resources than they really have."
+        )
         assumptions.append(Assumption(AssumptionKind.HIDDEN_KIND, message))
     items.sort(key=_kind_namespace_and_name)
     items.extend(assumption_item(assumption) for assumption in assumptions)
@@ -81,7 +84,11 @@ def snapshot(
 def _read_dump(path: str) -> Iterable[Document]:
     """Return the objects in a file. Raise InputError for an empty file, a folder, or a source such as a Helm chart."""
     if Path(path).is_dir() or kind_marked_by(Path(path).name) is not OriginKind.FILE:
-        raise InputError("a snapshot is made from a cluster, or from dumps of one that you name", path)
+        raise InputError(
+            "snapshot cannot read a folder, a Helm chart, a kustomization or Terraform. "
+            "Pass files with the output of kubectl get, or use a live cluster",
+            path,
+        )
     content = read_typed_path(path)
     if is_blank(content):
         raise empty_input(STDIN_NAME if path == STDIN else path)

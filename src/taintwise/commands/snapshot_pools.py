@@ -42,7 +42,7 @@ def pools_policy(cluster: Cluster) -> tuple[Policy, list[str]]:
             warnings.append(f"Pools may be missing. {unread_note(unread)}")
     for node in cluster.nodes:
         if is_virtual_node(node.labels):
-            warnings.append("Virtual nodes, such as Fargate's, are left out.")
+            warnings.append("Virtual nodes, such as Fargate nodes, are left out.")
         else:
             variants.add(_variant(node.pool, node.labels, classes.permanent(node.taints)))
     for pool in cluster.pools:
@@ -53,13 +53,16 @@ def pools_policy(cluster: Cluster) -> tuple[Policy, list[str]]:
             continue
         label_sets = list(_label_sets(pool))
         if pool.unknown_taints or not label_sets:
-            warnings.append(f"Pool {pool.name} is written only as its nodes show it: its definition is too open.")
+            warnings.append(
+                f"Pool {pool.name} is written only from its current nodes, "
+                "because its definition has unknown taints or allows too many labels to list."
+            )
             continue
         # The definition covers every node that the pool may have, so the result does not depend on today's nodes.
         variants = {variant for variant in variants if variant[0] != pool.name}
         variants.update(_variant(pool.name, labels, classes.permanent(pool.taints)) for labels in label_sets)
     if not variants:
-        raise InputError("no pools to write: the input has no nodes or pools")
+        raise InputError("there are no pools to write, because the input has no nodes or pools")
 
     pools = []
     counts: Counter[str] = Counter()

@@ -39,7 +39,7 @@ def _parse_taint(written: Taint | Mapping[str, Any] | str) -> Taint:
         written = {name: value for name, value in written.items() if name != "timeAdded"}
     taint = _convert(written, Taint)
     if not taint.key or taint.effect not in EFFECTS:
-        raise InputError(f"a taint needs a key, and one of the effects {', '.join(EFFECTS)}")
+        raise InputError(f"a taint needs a key and one of the effects {', '.join(EFFECTS)}")
     return taint
 
 
@@ -61,4 +61,4 @@ def _convert(written: object, entry_type: type[_Entry]) -> _Entry:
     try:
         return msgspec.convert(written, entry_type)
     except msgspec.ValidationError as error:
-        raise InputError(f"this is not a {entry_type.__name__.lower()}: {error}") from None
+        raise InputError(f"this is not a valid {entry_type.__name__.lower()}: {error}") from None

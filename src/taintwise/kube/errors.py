@@ -61,7 +61,7 @@ class ApiError(ClusterError):
         self.retry_after = retry_after
         self.continue_token = continue_token
         code = f"{status} {reason or _PHRASES.get(status, '')}".rstrip()
-        detail = "it does not accept the credentials" if status == HTTPStatus.UNAUTHORIZED else self.message
+        detail = "the credentials were not accepted" if status == HTTPStatus.UNAUTHORIZED else self.message
         super().__init__(f"the API server answered {code}" + (f": {detail}" if detail else ""))
 
 

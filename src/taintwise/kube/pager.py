@@ -79,7 +79,7 @@ async def list_pages(
             try:
                 page = decode_reply(await next_reply, _List)
             except NotFoundError as error:
-                message = f"it does not serve {resource.plural} in {resource.api_version}"
+                message = f"the cluster does not serve {resource.plural} in {resource.api_version}"
                 raise NotServedError(error.status, error.reason, message) from None
             except ExpiredError as error:
                 if not error.continue_token:

@@ -121,10 +121,10 @@ def _describe_failure(error: Exception) -> str:
     """Describe a connection failure. aiohttp's text is not used: it can hold headers and a proxy's password."""
     match error:
         case TimeoutError() | ProxyTimeoutError():
-            return "it did not answer in time"
+            return "the server did not answer in time"
         case aiohttp.ClientConnectorCertificateError():
             detail = getattr(error.certificate_error, "verify_message", "")
-            return f"its certificate is not trusted ({detail.rstrip('.')})"
+            return f"the server's certificate is not trusted ({detail.rstrip('.')})"
         case aiohttp.ClientSSLError() | ssl.SSLError():
             return "the TLS handshake failed"
         case aiohttp.ClientHttpProxyError():
@@ -132,11 +132,11 @@ def _describe_failure(error: Exception) -> str:
         case ProxyConnectionError():
             return "the proxy does not answer"
         case ProxyError():
-            return "the proxy refused"
+            return "the proxy refused the connection"
         case aiohttp.ClientConnectorDNSError():
             return f"the name {error.host} does not resolve"
         case aiohttp.ClientConnectorError() if error.errno:
             return os.strerror(error.errno).lower()
         case aiohttp.ClientResponseError():
-            return "its reply is not HTTP"
+            return "the server's reply is not HTTP"
     return "the connection was lost"

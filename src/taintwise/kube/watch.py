@@ -212,7 +212,9 @@ class Reflector:
         async with contextlib.aclosing(pages):
             async for page in pages:
                 if not page.consistent:
-                    raise ExpiredError(410, "Expired", f"the list of {self.resource} outlived its snapshot")
+                    raise ExpiredError(
+                        410, "Expired", f"the list of {self.resource} expired before all its pages were read"
+                    )
                 if not version:
                     self._listener.begin_list()
                 version, self.last_contact = page.resource_version, time.monotonic()

@@ -66,8 +66,8 @@ def policy_documents(file: str | Path, boundary: Boundary | None = None) -> list
         documents = _documents_in(read_typed_path(str(file)), file)
         merge_policies(documents)
     except InputError:
-        cause = f"{OutsideError(path).unread.cause}, to something that is not a valid policy"
-        raise InputError(f"{cause}. Name the link's target to see the fault", str(file)) from None
+        cause = f"{OutsideError(path).unread.cause}, and its target is not a valid policy"
+        raise InputError(f"{cause}. To see the error, pass the link's target as the policy file", str(file)) from None
     return documents
 
 
@@ -106,7 +106,10 @@ def merge_policies(documents: Sequence[Document]) -> LoadedPolicy:
         sections = {key: value for key, value in document.data.items() if key not in _ENVELOPE and value is not None}
         _check_types(sections, document)
         if dig(merged, "evict", "profiles") and dig(sections, "evict", "profiles"):
-            warnings.append(f"{document.origin.file}: its profiles replace those of {places['evict',].origin.file}")
+            warnings.append(
+                f"{document.origin.file}: the evict profiles in this file replace the profiles in "
+                f"{places['evict',].origin.file}"
+            )
         for key, value in sections.items():
             if isinstance(value, list):
                 earlier = merged.setdefault(key, [])
@@ -142,15 +145,17 @@ def _as_policy_document(document: Document, warnings: list[str]) -> Document:
 
         converted = convert(document, warnings)
         if converted is None:
-            raise document.error(f"not a policy: it needs apiVersion: {POLICY_VERSION} and kind: Policy")
+            raise document.error(
+                f"this document is not a policy. A policy needs apiVersion: {POLICY_VERSION} and kind: Policy"
+            )
         native = Document.of_data({"apiVersion": POLICY_VERSION, "kind": "Policy", **converted}, document.origin)
         try:
             merge_policies([native])
         except InputError as error:  # the error names Policy keys, which the user's file does not have
-            raise document.error(f"in the Policy that this becomes, {error.cause}") from None
+            raise document.error(f"this configuration converts to an invalid Policy: {error.cause}") from None
         return native
     if (document.api_version, document.kind) != (POLICY_VERSION, "Policy"):
-        cause = f"this release reads only apiVersion: {POLICY_VERSION} with kind: Policy"
+        cause = f"this version of taintwise reads only apiVersion: {POLICY_VERSION} with kind: Policy"
         raise document.error(cause, ("kind" if document.api_version == POLICY_VERSION else "apiVersion",))
     return document
 
@@ -159,7 +164,7 @@ def _parse_text_type(wanted: type, value: object) -> object:
     """Parse a duration, a selector or a limit for msgspec, which expects a ValueError for an invalid value."""
     assert issubclass(wanted, _TEXT_TYPES)
     if wanted is Selector and (value is None or (isinstance(value, dict) and None in value.values())):
-        raise ValueError("a value is missing; write it, or remove its key")
+        raise ValueError("a value is missing. Add the value, or remove the key")
     if wanted is Selector and isinstance(value, dict):
         value = ",".join(f"{key}={as_text(label)}" for key, label in value.items())
     try:
@@ -179,11 +184,11 @@ def _check_types(sections: dict[str, Any], document: Document) -> None:
         expected = _type_at(path)
         if (unknown := re.fullmatch("object contains unknown field (.*)", cause, re.DOTALL)) and expected:
             keys = [field.encode_name for field in getattr(expected, "fields", ())]
-            suggestion = did_you_mean(unknown[1], keys, count=1) or f"; the keys here are {', '.join(keys)}"
+            suggestion = did_you_mean(unknown[1], keys, count=1) or f"; the valid keys here are {', '.join(keys)}"
             cause, path = f"unknown key{suggestion}", (*path, unknown[1])
         elif choices := _allowed_values(expected):
-            cause = f"{cause.replace('invalid enum value', 'unknown value')}; write one of {', '.join(choices)}"
-        cause = cause.replace("object missing required field", "needs")
+            cause = f"{cause.replace('invalid enum value', 'unknown value')}; use one of {', '.join(choices)}"
+        cause = cause.replace("object missing required field", "needs the key")
         raise document.error(f"{format_field_path(path)}: {cause}", path) from None
 
 

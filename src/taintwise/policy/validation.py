@@ -33,9 +33,13 @@ def policy_problems(policy: Policy) -> Problems:
             Taint(pattern.key, pattern.value, pattern.effect or NO_SCHEDULE), ("restrict", position, "taint")
         )
     if policy.evict and policy.evict.taints and policy.evict.profiles:
-        yield ("evict",), "`taints` cannot be joined with a descheduler policy's profiles, which turn the limits off"
+        yield (
+            ("evict",),
+            "`taints` cannot be combined with a descheduler policy's profiles, "
+            "because those profiles turn the limits off",
+        )
     elif policy.evict and not (policy.evict.taints or policy.evict.profiles):
-        yield ("evict",), "needs taints"
+        yield ("evict",), "needs taints, the list of taints whose pods are evicted"
     for position, window in enumerate(policy.limits.windows):
         for key, message in _window_problems(window):
             yield ("limits", "windows", position, key), message
@@ -68,7 +72,7 @@ def _window_problems(window: Window) -> Iterator[tuple[str, str]]:
         suggestion = did_you_mean(window.time_zone, available_timezones(), count=1)
         yield "timeZone", f"there is no time zone {window.time_zone}{suggestion}"
     if not window.duration:
-        yield "duration", "a window that lasts no time never opens"
+        yield "duration", "the duration must be more than 0, or the window never opens"
 
 
 def _invalid_taint_fields(taint: Taint, path: FieldPath) -> Problems:

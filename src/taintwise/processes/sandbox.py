@@ -124,5 +124,5 @@ def _call(function: str, *arguments: int | bytes) -> int:
     words = [ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments]
     result: int = getattr(ctypes.CDLL(None, use_errno=True), function)(*words)
     if result < 0:
-        raise SandboxError(f"the system refuses the sandbox: {os.strerror(ctypes.get_errno())}")
+        raise SandboxError(f"the operating system did not allow the sandbox: {os.strerror(ctypes.get_errno())}")
     return result

@@ -78,9 +78,11 @@ class Issuer:
             try:
                 is_settled = await self._converge()
             except ConflictError:
-                log.info("another writer came first; the certificate will be read again")
+                log.info(
+                    "another process changed the certificate or its webhook configuration first; reading both again"
+                )
             except TaintwiseError as error:
-                log.warning("certificate not kept up", error=str(error))
+                log.warning("cannot issue or renew the webhook's certificate; will retry", error=str(error))
             await asyncio.sleep(every if is_settled else min(every, _SOON))
 
     async def _converge(self) -> bool:

@@ -27,7 +27,7 @@ def webhook_options(
     """
     if port is None:
         if host or cert_file or key_file or self_issued:
-            raise InputError("the webhook's flags need --webhook-port")
+            raise InputError("the --webhook-* and --tls-* flags need --webhook-port")
         return None
     uses_only_files = cert_file and key_file and not self_issued
     uses_only_self_issue = self_issued and not cert_file and not key_file

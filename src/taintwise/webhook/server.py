@@ -43,10 +43,24 @@ class Webhook:
         # This task stays done if a watch falls out of sync later. A slightly old view is better than no webhook.
         self._synced = manager.group.create_task(manager.informers.wait_synced())
         registry = manager.metrics.registry
-        self._reviews = Counter("taintwise_webhook_reviews", "Reviews", ["path", "outcome"], registry=registry)
-        self._breaches = Counter("taintwise_webhook_breaches", "Breaches of restrict", ["outcome"], registry=registry)
+        self._reviews = Counter(
+            "taintwise_webhook_reviews",
+            "Admission reviews that the webhook answered",
+            ["path", "outcome"],
+            registry=registry,
+        )
+        self._breaches = Counter(
+            "taintwise_webhook_breaches",
+            "Tolerations that the policy's restrict section forbids",
+            ["outcome"],
+            registry=registry,
+        )
         self._seconds = Histogram(
-            "taintwise_webhook_review_seconds", "Time to answer", ["path"], buckets=_SECONDS, registry=registry
+            "taintwise_webhook_review_seconds",
+            "Time to answer an admission review",
+            ["path"],
+            buckets=_SECONDS,
+            registry=registry,
         )
 
     def application(self) -> web.Application:
@@ -61,7 +75,9 @@ class Webhook:
         """Answer /readyz: 200 once the watches have listed the cluster for the first time, and 503 until then."""
         if self._synced.done():
             return web.Response(text="ok\n")
-        return web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE, text="the cluster has not been listed yet\n")
+        return web.Response(
+            status=HTTPStatus.SERVICE_UNAVAILABLE, text="taintwise has not read the cluster's objects yet\n"
+        )
 
     async def _mutate(self, request: AdmissionRequest) -> AdmissionResponse:
         """Return the patch for a new Node or Pod. A dry run reports the actions, and patches nothing."""
@@ -100,7 +116,9 @@ class Webhook:
             """Answer one AdmissionReview."""
             if not self._manager.has_whole_policy:
                 # An answer from the files alone could admit what a Policy object forbids.
-                return web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE, text="the policies have not been listed\n")
+                return web.Response(
+                    status=HTTPStatus.SERVICE_UNAVAILABLE, text="taintwise has not read the Policy objects yet\n"
+                )
             self._manager.informers.give_way()
             with self._seconds.labels(incoming.path).time():
                 try:
@@ -113,7 +131,9 @@ class Webhook:
                 except Exception:
                     log.exception("review failed", path=incoming.path)
                     self._reviews.labels(incoming.path, "failed").inc()
-                    return web.Response(status=HTTPStatus.INTERNAL_SERVER_ERROR, text="see the log of taintwise\n")
+                    return web.Response(
+                        status=HTTPStatus.INTERNAL_SERVER_ERROR, text="the review failed; see taintwise's log\n"
+                    )
                 self._reviews.labels(incoming.path, answer.outcome).inc()
                 if not request.dry_run:  # a server-side dry run stores nothing, so there is nothing to report
                     self._tell(request, answer)
@@ -169,6 +189,9 @@ def _kept_certificate(options: WebhookOptions, manager: Manager) -> ServingCerti
         manager.group.create_task(issuer.run())
     else:
         manager.group.create_task(CertificateFiles(certificate, options.cert_file, options.key_file).watch())
-    name, help_text = "taintwise_webhook_certificate_expiry_seconds", "When the served certificate ends, in Unix time"
+    name, help_text = (
+        "taintwise_webhook_certificate_expiry_seconds",
+        "When the webhook's certificate expires, in Unix time",
+    )
     Gauge(name, help_text, registry=manager.metrics.registry).set_function(lambda: certificate.expires)
     return certificate

@@ -45,9 +45,9 @@ class ServingCertificate:
                 file.flush()
                 context.load_cert_chain(file.name, password="")
         except (ValueError, ssl.SSLError):
-            raise InputError("they are not a PEM certificate and its own unencrypted key") from None
+            raise InputError("expected a PEM certificate and its matching, unencrypted private key") from None
         except OSError as error:
-            raise InputError(f"loading them needs a writable temporary folder: {error.strerror}") from None
+            raise InputError(f"loading the certificate needs a writable temporary folder: {error.strerror}") from None
         self.pair, self.expires, self._current = pair, expires.timestamp(), context
         log.info("certificate loaded", expires=expires.isoformat())
 
@@ -75,7 +75,7 @@ class CertificateFiles:
             except InputError as error:
                 if str(error) != last_error:
                     last_error = str(error)
-                    log.warning("certificate refused; the last good one is still served", error=last_error)
+                    log.warning("certificate refused; still serving the last valid certificate", error=last_error)
 
     def _load(self) -> None:
         """Read the files, and serve them if they have changed. Raise InputError if they cannot be read or used."""

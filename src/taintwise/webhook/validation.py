@@ -126,8 +126,11 @@ def _breaches(
             rule=RESTRICT_RULE,
             severity=Severity.ERROR,
             object=workload.ref,
-            message=f"The policy does not allow {workload.ref} to tolerate {breach.entry.taint}, and {entry} does.",
-            hint="Remove or narrow the entry, or ask for a place in that restriction's allow list.",
+            message=(
+                f"The policy does not allow {workload.ref} to tolerate {breach.entry.taint}, "
+                f"but the toleration {entry} matches that taint."
+            ),
+            hint="Remove or narrow the toleration, or ask the policy's owner to add the workload to the allow list.",
             location=Location(),
             workload=workload,
         )
@@ -144,14 +147,17 @@ def _objection(breach: ForbiddenToleration, finding: Finding, *, may_deny: bool,
     if breach.entry.action == "warn" or not may_deny:
         return Objection(subject, text, "warned")
     if dry_run or breach.entry.dry_run:
-        return Objection(subject, f"{text} Only a dry run lets it through.", "would-deny")
+        return Objection(subject, f"{text} The request is allowed only because this is a dry run.", "would-deny")
     return Objection(subject, text, "denied")
 
 
 def _advice(state: ClusterState, workload: Workload) -> Iterator[str]:
     """Yield a warning for each finding of the rules that need no nodes."""
     if len(workload.template.shape.tolerations) > _MOST_TOLERATIONS_FOR_ADVICE:
-        yield f"It has over {_MOST_TOLERATIONS_FOR_ADVICE} tolerations, so only `restrict` was checked."
+        yield (
+            f"The workload has over {_MOST_TOLERATIONS_FOR_ADVICE} tolerations, "
+            "so only the policy's `restrict` section was checked."
+        )
         return
     for finding in workload_findings(state, workload):
         if finding.rule not in _NOT_ADVICE and not is_waived(state, finding):

@@ -133,9 +133,9 @@ def test_one_edit_at_the_anchor_serves_users_that_all_want_it():
     ("text", "operation", "reason"),
     [
         ("a: &a\n  t: [{key: x}]\nb: *a\n", APPEND, "shared through the anchor &a"),
-        ("a: {x: 1, t: 2}\n", MoveField(("x",), ("t",)), "t is there as well"),
+        ("a: {x: 1, t: 2}\n", MoveField(("x",), ("t",)), "t already exists"),
         ("a: {t: text}\n", APPEND, "not the list"),
-        ("m: &m {x: 1}\na: {<<: *m, x: 2}\n", RemoveField(("x",)), "leaves every other value alone"),
+        ("m: &m {x: 1}\na: {<<: *m, x: 2}\n", RemoveField(("x",)), "without changing other values"),
     ],
 )
 def test_a_change_that_is_not_safe_is_refused_and_the_others_are_made(text, operation, reason):

@@ -87,7 +87,7 @@ def test_a_file_that_changed_after_it_was_loaded_is_left_alone(tmp_path, meanwhi
     file.write_text(meanwhile)
     result = taintwise.fix(inventory, write=True)
     assert file.read_text() == meanwhile
-    assert "changed after it was read" in result.unfixed[0].reason
+    assert "changed after taintwise read it" in result.unfixed[0].reason
     assert result.errors_remain
 
 
@@ -95,7 +95,7 @@ def test_a_file_that_changed_just_before_the_write_is_left_alone(tmp_path):
     file = write(tmp_path / "a.yaml", workload())
     source = SourceFile(str(file), Boundary(tmp_path))
     file.write_text("# theirs\n")
-    with pytest.raises(EditError, match="changed after it was read"):
+    with pytest.raises(EditError, match="changed after taintwise read it"):
         source.write()
     assert [each.read_text() for each in tmp_path.iterdir()] == ["# theirs\n"]
 

@@ -54,9 +54,12 @@ def test_helm_values_name_the_key_that_the_template_reads(tmp_path):
 @pytest.mark.parametrize(
     ("lists", "why"),
     [
-        ({"web": ".Values.tolerations", "agent": ".Values.tolerations"}, "also sets those of DaemonSet/default/agent"),
+        (
+            {"web": ".Values.tolerations", "agent": ".Values.tolerations"},
+            "also sets the tolerations of DaemonSet/default/agent",
+        ),
         ({"web": ".Values.tolerations", "agent": "default .Values.tolerations .Values.agentTolerations"}, "also sets"),
-        ({"web": 'list (dict "operator" "Exists")'}, "No one key"),
+        ({"web": 'list (dict "operator" "Exists")'}, "no single key"),
     ],
 )
 def test_without_a_key_of_its_own_a_charts_workload_gets_the_plain_list(tmp_path, lists, why):

@@ -54,7 +54,7 @@ LEFT = {
         [web(**requesting("nvidia.com/gpu")), tainted_pool("general")],
         "requests nvidia.com/gpu",
     ),
-    "a size that no node has": ([web(memory="200Gi")], "more than any node"),
+    "a size that no node has": ([web(memory="200Gi")], "more resources than any node"),
     "more replicas than the nodes hold": ([web(cpu=3, replicas=4)], "only 1 of the workload's 4"),
     "one of two affinity values": ([web(affinity=affinity((m.ZONE, ["a", "b"])))], f"{m.ZONE}=b"),
     "one of two affinity terms": ([web(affinity=affinity((m.ZONE, ["a"]), ("spot", ["yes"])))], "spot=yes"),
@@ -131,7 +131,7 @@ def test_a_pasted_node_is_not_the_whole_cluster(tmp_path):
     )
     result = taintwise.fix(taintwise.load(tmp_path), write=True)
     assert not result.files
-    assert "Node n1 is pasted text" in result.unfixed[0].reason
+    assert "Node n1 comes from pasted" in result.unfixed[0].reason
 
 
 def test_opening_a_known_pool_does_not_excuse_closing_an_unseen_one(tmp_path):

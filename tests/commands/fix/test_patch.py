@@ -34,4 +34,4 @@ def test_context_is_left_out_and_the_diff_still_applies(tmp_path, text):
 def test_a_secret_on_a_line_that_must_be_shown_is_hidden(text):
     diff = unified_diff(FileChange("a.yaml", text, text.replace("OLD", "NEW")))
     assert "CANARY" not in diff
-    assert diff.endswith("Use --write.\n")
+    assert diff.endswith("Use --write instead.\n")

@@ -72,7 +72,7 @@ def test_a_signature_of_another_file_does_not_stop_an_edit(tmp_path):
 def test_the_report_has_no_diff_to_apply_and_does_not_say_fixed(tmp_path):
     write(tmp_path / "all.yaml", WEB | SOPS, pool_node("plain"))
     done = run("fix", ".", "--write", cwd=tmp_path)
-    assert (done.code, done.out.splitlines()[-1]) == (1, "1 object must be changed at the source, as shown.")
+    assert (done.code, done.out.splitlines()[-1]) == (1, "1 object must be changed by you, as shown above.")
     assert "+++" not in done.out
 
 
@@ -107,7 +107,7 @@ def test_a_file_that_became_a_link_after_it_was_loaded_is_not_written(tmp_path):
 def test_a_pulled_file_is_not_edited_even_if_the_cache_is_in_the_repository(tmp_path, monkeypatch):
     monkeypatch.setenv("TAINTWISE_CACHE", str(tmp_path / "cache"))
     file = write(tmp_path / "cache/trees/abc/web.yaml", WEB)
-    assert_only_printed(fix_with_a_node(tmp_path, file), "was pulled")
+    assert_only_printed(fix_with_a_node(tmp_path, file), "taintwise pull downloaded")
     assert file.read_text() == TEXT
 
 

@@ -178,12 +178,12 @@ LEFT = {
     "a spelling whose mend would tolerate everything": ([web({"operator": "exists"})], "ignores-cordon"),
     "a spelling whose mend would lose a node": (
         [web({"key": "team", "operator": "Exists", "efect": "NoSchedule"}), PLAIN, DB],
-        "keep it off node db-1",
+        "keep the workload off node db-1",
     ),
     "a value beside Exists": ([web({"key": "k", "operator": "Exists", "value": "v"})], "Remove the value"),
     "two timeouts for one taint": (
         [web(m.toleration("k", seconds=1), m.toleration("k", seconds=2))],
-        "different seconds",
+        "different tolerationSeconds",
     ),
     "not-ready that is named on purpose": ([web(named(m.NOT_READY))], "role: bootstrap"),
 }
@@ -274,7 +274,7 @@ def test_a_taint_whose_mend_would_strand_a_workload_is_left(tmp_path):
     _, result = fixed(tmp_path, web(), pool_node("gpu", m.taint("gpu", effect="NO_SCHEDULE")))
     assert not result.files
     assert [each.finding.rule for each in result.unfixed] == ["invalid-taint"]
-    assert "Deployment/default/web, unschedulable" in result.unfixed[0].reason
+    assert "(unschedulable) on Deployment/default/web" in result.unfixed[0].reason
 
 
 @pytest.mark.parametrize(

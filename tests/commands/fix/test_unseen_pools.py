@@ -15,7 +15,7 @@ def test_a_blanket_stays_on_a_workload_that_fits_no_known_node(tmp_path):
     workload = m.deployment("web", tolerations=[ANY_NO_SCHEDULE, named("Team", "a", "NoExecute")])
     spec, result = fixed(tmp_path, workload, TEAM_POOL)
     assert ANY_NO_SCHEDULE in spec["tolerations"]
-    assert any("blanket toleration look unneeded" in unfixed.reason for unfixed in result.unfixed)
+    assert any("toleration without a key look unnecessary" in unfixed.reason for unfixed in result.unfixed)
 
 
 @pytest.mark.parametrize(("selector", "setting"), [({"agentpool": "team"}, []), ({}, [COMPLETE])])

@@ -89,7 +89,7 @@ def test_a_shut_gate_is_seen_explained_and_overruled_for_a_time(api_server, cont
     running.terminate()
     told = reader("status").out
     assert "No controller is alive in installation default/taintwise" in told
-    assert "a gate/net: shut for" in told
+    assert "a gate/net: closed for" in told
 
 
 def test_a_pause_of_the_whole_cluster_outlives_a_restart(api_server, controller, tmp_path):
@@ -124,7 +124,7 @@ def test_a_problem_waits_for_its_window_is_quarantined_past_the_limit_and_clears
     told = Engineer(api_server, tmp_path)("status").out
     for words in ("a problem/kernel: draining", "b problem/kernel: quarantined", "c problem/kernel: waiting"):
         assert words in told
-    assert "Disrupted now: 1 of 1 allowed (a)" in told
+    assert "Nodes disrupted now: 1 of 1 allowed (a)" in told
     assert "default/web: no maintenance window is open until" in told
     assert (tainted(api_server, BROKEN), leaving(api_server)) == ({"a", "b"}, set())
     assert not api_server.client.get("Node", "b")["spec"].get("unschedulable")
@@ -156,7 +156,7 @@ def test_a_failed_drain_names_its_budget_and_is_retried(cluster, controller, tmp
     told = admin("status", "a", "b").out
     assert "disruption budget web" in told
     assert "taintwise override retry a" in told
-    assert "No rule holds b." in told
+    assert "taintwise is not acting on node b." in told
 
     cluster.client.delete("PodDisruptionBudget", "web", "default")
     admin("override", "retry", "a")
@@ -165,7 +165,7 @@ def test_a_failed_drain_names_its_budget_and_is_retried(cluster, controller, tmp
     wait_until(lambda: has(cluster, "b", "taintwise.dev/hold"))
     assert admin.rows()["b"]["override"]["reason"] == "inspecting"
     admin("status")
-    assert "overrides stay on nodes a and b" in admin("override", "clear").err
+    assert "there is still an override on nodes a and b" in admin("override", "clear").err
     admin("override", "clear", "b")
     wait_until(lambda: not has(cluster, "b", "taintwise.dev/hold") and events(cluster, "OverrideCleared"))
 
@@ -223,7 +223,7 @@ def test_which_policy_a_live_command_uses(api_server, controller, tmp_path):
     first.start()
     wait_until(lambda: record(api_server, "a"))
     without_leases = Engineer(api_server, tmp_path, READ_ONLY[:1])
-    assert "Whether a controller is alive is not known" in without_leases("status").out
+    assert "cannot tell whether a controller is alive" in without_leases("status").out
 
     admin_flag = f"--kubeconfig={admin.kubeconfig}"
     controller(api_server, policy(), "--leader-elect-name=other", admin_flag).started()
@@ -241,7 +241,7 @@ def test_watch_shows_each_change_and_a_refused_policy(api_server, controller):
     command = [*TAINTWISE, "status", "--watch", "--kubeconfig", api_server.kubeconfig()]
     with subprocess.Popen(["timeout", "90", *command], stdout=subprocess.PIPE, text=True) as watching:
         try:
-            assert any("No rule holds a node" in line for line in watching.stdout)
+            assert any("not acting on any node" in line for line in watching.stdout)
             set_condition(api_server, "a", True)
             assert any("a problem/kernel: tainted" in line for line in watching.stdout)
             running.write_policy(policy(problem=[]))
@@ -264,8 +264,8 @@ def test_without_the_right_to_the_lease_it_warns_once_and_goes_on(api_server, co
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"verb": "open"}, "say which nodes"),
-        ({"verb": "clear", "reason": "x"}, "do not go with clear"),
+        ({"verb": "open"}, "name the nodes"),
+        ({"verb": "clear", "reason": "x"}, "cannot be used with clear"),
         ({"verb": "pause", "duration": 0}, "at least 1s"),
         ({"verb": "pause", "reason": "a\x1b[2J"}, "one line"),
     ],

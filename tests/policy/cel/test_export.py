@@ -31,7 +31,7 @@ def export(tmp_path):
 def test_all_that_cel_cannot_say_is_refused_at_its_line(export):
     done = export(f"cluster: {{platform: aks}}\n{RESTRICT}{INJECT}    labels: a=b\n    role: agent\n")
     assert (done.code, done.out) == (2, "")
-    assert [line.partition(": CEL cannot")[0] for line in done.err.splitlines()] == [
+    assert [line.partition(": an admission policy cannot")[0] for line in done.err.splitlines()] == [
         "taintwise.yaml:9: inject[0].match.labels",
         "taintwise.yaml:10: inject[0].match.role",
         "taintwise.yaml:3: cluster.platform",
@@ -44,7 +44,7 @@ def test_one_section_can_be_exported_for_a_release_that_lacks_the_other(export):
     assert (refused.code, refused.out) == (2, "")
     assert "MutatingAdmissionPolicy needs Kubernetes 1.33" in refused.err
     assert {each["kind"] for each in yaml.safe_load_all(done.out)} == {VALIDATING, f"{VALIDATING}Binding"}
-    assert "nvidia.com/gpu, which would be denied; state cluster.platform" in done.err
+    assert "nvidia.com/gpu to pods, and the exported policy would deny those pods. Set cluster.platform" in done.err
 
 
 def test_a_policy_with_neither_section_is_an_error(export):

@@ -210,7 +210,7 @@ def test_fix_only_prints_values_that_a_release_shares_which_must_keep_them_or_ca
     write({"all.yaml": STUCK, "helmfile.yaml": {"releases": releases}})
     result = fixed()
     assert (result.files, Path("all.yaml").read_text()) == ((), STUCK)
-    assert result.fixes[0].handover.instruction == "Set these values for Release/default/web:"
+    assert result.fixes[0].handover.instruction == "Set these Helm values for Release/default/web:"
 
 
 def test_fix_prints_values_that_are_written_in_a_string():

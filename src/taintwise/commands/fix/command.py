@@ -41,7 +41,7 @@ def fix(
         InputError: An input file is broken. That file may define the nodes that a fix depends on.
     """
     if toleration_seconds is not None and not 0 <= toleration_seconds < 2**63:
-        raise InputError(f"--toleration-seconds must be 0 or more and fit in 64 bits, and is {toleration_seconds}")
+        raise InputError(f"--toleration-seconds must be 0 or more and fit in 64 bits, but is {toleration_seconds}")
     options = FixOptions(
         allow_pools=tuple(allow_pools),
         assume_no_other_taints=assume_no_other_taints,

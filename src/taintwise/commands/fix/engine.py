@@ -18,8 +18,13 @@ from taintwise.model.findings import Assumption, AssumptionKind
 from taintwise.model.text import join_words
 from taintwise.model.unread import unread_error_suffix
 
-_NO_OTHER_NODES = "The input has nodes and no pool definitions, so these nodes are taken to be the whole cluster."
-_NO_OTHER_TAINTS = "The cluster is taken to have no taints but those in the input, the control plane's and boot taints."
+_NO_OTHER_NODES = (
+    "The input has nodes and no pool definitions, so the fixes assume that these nodes are the whole cluster."
+)
+_NO_OTHER_TAINTS = (
+    "The fixes assume that the cluster has no other taints than the taints in the input, "
+    "the control plane's taints and the taints of a booting node (--assume-no-other-taints)."
+)
 
 
 def fix_inventory(inventory: Inventory, scope: Scope, options: FixOptions, write: bool) -> FixResult:
@@ -61,7 +66,7 @@ def _require_something_to_fix(inventory: Inventory, scope: Scope) -> None:
             return
         if scope == EVERYWHERE and (cluster.nodes or cluster.pools):
             return
-    missing = "workloads" if scope == EVERYWHERE else "workloads that match"
+    missing = "workloads" if scope == EVERYWHERE else "workloads that match the namespace or the label selector"
     raise InputError(f"nothing to fix: the input has no {missing}{unread_error_suffix(inventory.unread)}")
 
 
@@ -76,7 +81,7 @@ def _require_known_pools(names: tuple[str, ...], contexts: list[ClusterContext])
             continue
         suggestion = did_you_mean(name, pools)
         if pools and not suggestion:
-            suggestion = f"; it has {join_words(pools, most=8)}"
+            suggestion = f". The input has {'pool' if len(pools) == 1 else 'pools'} {join_words(pools, most=8)}"
         raise InputError(f"--allow-pool: the input has no pool {name}{suggestion}")
 
 

@@ -94,7 +94,7 @@ def _summary(result: FixResult) -> str:
         verb = "Fixed" if any(change.written for change in result.files) else "--write would fix"
         sentences.append(f"{verb} {plural(edit_count, 'object')} in {plural(len(result.files), 'file')}.")
     if patch_count:
-        sentences.append(f"{plural(patch_count, 'object')} must be changed at the source, as shown.")
+        sentences.append(f"{plural(patch_count, 'object')} must be changed by you, as shown above.")
     if result.unfixed:
         sentences.append(f"{plural(len(result.unfixed), 'finding')} not fixed.")
     return with_unread_count(" ".join(sentences) or "Nothing to fix.", result.unread)
@@ -132,11 +132,11 @@ def fix_patches(result: FixResult, kubectl_flags: Sequence[str] = ()) -> str:
             lines.append(f"# {safe_to_show(fix.handover.instruction)}")
             lines += [f"# {line}" for line in patch_lines(fix.handover)]
         else:
-            lines.append(safe_to_show(f"# No patch can do this; edit {fix.file} with --write."))
+            lines.append(safe_to_show(f"# kubectl patch cannot make this change. Use --write to edit {fix.file}."))
     for unfixed in result.unfixed:
         comment = f"# Not fixed: {unfixed.finding.rule} on {unfixed.finding.object}. {unfixed.reason}"
         if unfixed.choices:
-            comment += f" The pools are {join_words(unfixed.choices, most=len(unfixed.choices))}."
+            comment += f" You can choose {join_words(unfixed.choices, 'or', most=len(unfixed.choices))}."
         lines.append(safe_to_show(comment))
     for title, notes in caveats(result, verbose=True).items():
         lines += [safe_to_show(f"# {title}: {note}") for note in notes]

@@ -28,7 +28,11 @@ class Unfixed(Struct, frozen=True):
     @classmethod
     def without_automatic_fix(cls, finding: Finding) -> "Unfixed":
         """Return the entry for a finding that has no automatic fix. Its reason repeats the finding's hint."""
-        return cls(finding, f"No change is both safe and certain. {finding.hint}".rstrip())
+        return cls(
+            finding,
+            "taintwise cannot fix this automatically, because the right change depends on what you intend. "
+            f"{finding.hint}".rstrip(),
+        )
 
 
 class Form(StrEnum):

@@ -90,7 +90,10 @@ def _fix_file(clusters: list[Cluster], source: SourceFile, workspace: Workspace)
     if caused:
         source.text = source.original
         new = caused[0]
-        reason = f"Mending it would bring a new {new.severity} on {new.object}, {new.rule}: {new.message}"
+        reason = (
+            "The taint was not corrected, "
+            f"because that would cause a new {new.severity} ({new.rule}) on {new.object}: {new.message}"
+        )
         workspace.unfixed += [Unfixed(finding, reason) for finding in cleared]
         return clusters
     if source.protection:

@@ -18,7 +18,7 @@ from taintwise.model.redaction import HIDDEN, without_credentials
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _Edit = tuple[int, int, int, int]  # the start and the end of the old lines, and then of the new lines
 _MOST_CONTEXT = 3
-_SECRET_HIDDEN = "# A secret is hidden in this diff, so `git apply` cannot use the diff. Use --write.\n"
+_SECRET_HIDDEN = "# A secret is hidden in this diff, so `git apply` cannot use the diff. Use --write instead.\n"
 
 
 class _Matcher(SequenceMatcher[str]):

@@ -25,7 +25,10 @@ from taintwise.commands.fix.workspace import Workspace
 from taintwise.model.origins import OriginKind
 from taintwise.model.workloads import Workload
 
-_HAS_PLACEHOLDERS = "A placeholder decides where it runs, so what it needs is not known."
+_HAS_PLACEHOLDERS = (
+    "taintwise does not know which tolerations the workload needs, "
+    "because a placeholder decides where the workload runs. Fill in the placeholder, and run fix again."
+)
 
 
 class _Job(Struct):

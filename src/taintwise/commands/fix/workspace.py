@@ -33,7 +33,7 @@ class Workspace:
 
     def refuse(self, findings: Iterable[Finding], reason: object) -> None:
         """Record these findings as not fixed, because their edit cannot be made."""
-        self.unfixed += [Unfixed(finding, f"The edit is not made: {reason}.") for finding in findings]
+        self.unfixed += [Unfixed(finding, f"The file was not edited: {reason}.") for finding in findings]
 
     def finish(self, write: bool) -> list[FileChange]:
         """Return the changed files, and save them if `write` is set.

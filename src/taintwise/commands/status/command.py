@@ -159,13 +159,22 @@ def _assumptions(installations: Installations, report: Report, other_installatio
     if installations.hidden:
         leases = join_words(f"{name}-status" for name in installations.hidden)
         notes.append(
-            Assumption(AssumptionKind.HIDDEN_KIND, f"RBAC does not let this user get the Lease {leases}.", ("leases",))
+            Assumption(
+                AssumptionKind.HIDDEN_KIND,
+                f"RBAC does not let this user get the Lease {leases}, which holds the controller's status.",
+                ("leases",),
+            )
         )
     if other_installations:
         owners = join_words(sorted(other_installations))
-        message = f"Some of these nodes belong to {owners}; --installation shows another's view."
+        message = (
+            f"Some of these nodes belong to {owners}. To see the status of another installation, use --installation."
+        )
         notes.append(Assumption(AssumptionKind.OTHER_INSTALLATION, message))
     if report.nodes_left_out:
-        message = f"The controller's report has no room for what {plural(report.nodes_left_out, 'more node')} wait for"
-        notes.append(Assumption(AssumptionKind.NOT_SHOWN, f"{message}. Its log has that."))
+        message = (
+            "The controller's report is full, "
+            f"so it leaves out the details of {plural(report.nodes_left_out, 'more node')}"
+        )
+        notes.append(Assumption(AssumptionKind.NOT_SHOWN, f"{message}. See the controller's log."))
     return notes

@@ -38,7 +38,10 @@ class DetachedPodReader:
             self._pods = await _list_detached_pods(self._client)
             self._read_at = now
         if self._pods is None:
-            message = "RBAC does not let this user list pods, so detached pods are not shown."
+            message = (
+                "RBAC does not let this user list pods, "
+                "so pods that taintwise detached from their ReplicaSet are not shown."
+            )
             return {}, [Assumption(AssumptionKind.HIDDEN_KIND, message, ("pods",))]
         return _rows_by_node(self._pods), []
 

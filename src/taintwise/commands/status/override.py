@@ -34,7 +34,7 @@ _MAX_REASON_LENGTH = 200
 _WHO_AM_I = Resource("authentication.k8s.io", "v1", "selfsubjectreviews", "SelfSubjectReview", namespaced=False)
 _CONFIRMATION_TRIES = 20
 _CONFIRMATION_POLL_SECONDS = 0.25
-_NOT_ALIVE = "no controller is alive, so nothing acts on this until one is"
+_NOT_ALIVE = "no controller is alive, so the change has no effect until a controller starts"
 
 
 class OverrideRequest(Struct, frozen=True, kw_only=True):
@@ -49,9 +49,9 @@ class OverrideRequest(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         """Raise InputError if the verb, the nodes and the duration do not go together."""
         if not self.nodes and self.verb not in ("pause", "clear"):
-            raise InputError(f"say which nodes to {self.verb}; only pause and clear can be for the whole cluster")
+            raise InputError(f"name the nodes to {self.verb}. Only pause and clear can apply to the whole cluster")
         if self.verb == "clear" and (self.duration is not None or self.reason):
-            raise InputError("--for and --reason do not go with clear")
+            raise InputError("--for and --reason cannot be used with clear")
         if self.duration is not None and self.duration < 1:
             raise InputError("--for must be at least 1s")
         if len(self.reason) > _MAX_REASON_LENGTH or not self.reason.isprintable():
@@ -134,7 +134,10 @@ async def _store_on_node(
     if new and not is_controller_alive and not installations.hidden:
         warning = _NOT_ALIVE
     elif new and new.verb == "open" and not record_of(node).owners:
-        warning = f"no rule holds {node.name} now; taintwise explain node/{node.name} says whose taints it has"
+        warning = (
+            f"taintwise has no taint to remove from node {node.name}. To see where the node's taints come from, "
+            f"run: taintwise explain node/{node.name}"
+        )
     return OverrideChange(node=node.name, old=old, new=new, warning=warning)
 
 
@@ -149,8 +152,11 @@ async def _store_cluster_pause(
     controller = installations.single()
     if controller is None:
         if installations.hidden:
-            raise ClusterError(f"the cluster does not let this user get the Lease {installations.hidden[0]}-status")
-        raise InputError("no controller has published a status Lease here; pause one with paused: true in its policy")
+            raise ClusterError(f"RBAC does not let this user get the Lease {installations.hidden[0]}-status")
+        raise InputError(
+            "no controller has published a status Lease in this cluster. To pause such a controller, "
+            "set paused: true in its policy"
+        )
     namespace, lease_name = lease_of(controller.name)
     warning = ""
     if new or controller.pause:
@@ -158,15 +164,20 @@ async def _store_cluster_pause(
         if not controller.leader:
             warning = _NOT_ALIVE
         elif not await _wait_for_confirmation(client, controller.name, new):
-            warning = "it is stored, but the controller has not confirmed it yet; taintwise status shows when it has"
+            warning = (
+                "the change is stored, but the controller has not confirmed it yet. Check again with taintwise status"
+            )
 
     # After `clear`, say what still holds the controller back.
     if not new:
         overridden_nodes = [node.name for node in nodes if unexpired_override(node, client.server_time())]
         if controller.policy and controller.policy.paused:
-            warning = "the policy itself still says paused: true"
+            warning = "the controller stays paused, because its policy has paused: true"
         elif overridden_nodes and not warning:
-            warning = f"overrides stay on {named('node', overridden_nodes)}; name a node to clear it"
+            warning = (
+                f"there is still an override on {named('node', overridden_nodes)}. To clear a node's override, "
+                "run: taintwise override clear NODE"
+            )
     return OverrideChange(installation=controller.name, old=controller.pause, new=new, warning=warning)
 
 

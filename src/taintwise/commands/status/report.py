@@ -12,17 +12,20 @@ from taintwise.commands.status.remedies import remedy_for
 from taintwise.commands.status.result import HeldNode, Status
 from taintwise.model.controller_status import LimitsUse, LimitUse
 from taintwise.model.policy import Policy
-from taintwise.model.text import join_words, plural, sentence
+from taintwise.model.text import join_words, named, plural, sentence
 from taintwise.model.units import Duration, timestamp
 from taintwise.reconcile.overrides import Override, OverrideChange
 
 _MAX_ROWS_SHOWN = 20
-_RECORDS_ALONE = "Below is what the nodes' records say, which does not include what each waits for."
+_NO_LIVE_REPORT = "The list below comes from the nodes' annotations, so it does not show what each node is waiting for."
 _OVERRIDE_EFFECTS = {
-    "hold": "it takes no new pods, keeps our taints, and loses no pod to a rule",
-    "open": "our taints and our cordon come off, whether or not it is ready",
-    "retry": "a failed drain starts again, and backoffs are forgotten",
-    "pause": "no new problem, eviction or NoExecute; gates still open",
+    "hold": "No new pods are scheduled on the node, taintwise's taints stay, and taintwise evicts no pod from the node",
+    "open": "The controller removes its own taints and cordon, even if the node is not ready",
+    "retry": "A failed drain starts again, and eviction backoffs are reset",
+    "pause": (
+        "The controller acts on no new node problem, evicts no pod and adds no NoExecute taint. "
+        "Readiness gates still open"
+    ),
 }
 
 
@@ -39,7 +42,7 @@ def status_text(status: Status, style: Style) -> str:
     for row in shown_rows:
         blocks.append(list(_node_lines(row, status.now, advised, style)))
     if len(shown_rows) < len(rows):
-        blocks.append([f"... and {len(rows) - len(shown_rows):,} more; name a node, or add -v."])
+        blocks.append([f"... and {len(rows) - len(shown_rows):,} more. Name a node, or add -v to see all."])
     blocks.append([style.wrap(_free_node_text(node, taints)) for node, taints in status.free.items()])
     blocks.append(stuck_pod_lines(status.stuck_pods, style))
     blocks.append(caveat_lines(status, style))
@@ -51,6 +54,11 @@ def status_text(status: Status, style: Style) -> str:
 def _has_alarm(row: HeldNode) -> bool:
     """Return whether the node waits for something that needs a person's attention."""
     return any(wait.alarm for wait in row.waits)
+
+
+def _state_word(state: str) -> str:
+    """Return a node's state as the text report words it. The JSON value for a closed gate is `shut`."""
+    return "closed" if state == "shut" else state
 
 
 def _rounded_duration(seconds: float) -> str:
@@ -70,19 +78,30 @@ def _controller_lines(status: Status, style: Style) -> Iterator[str]:
         yield f"{style.paint(f'Installation {status.installation}', 'bold')}: {style.paint(f'led by {leader}')}"
         if status.report.stale:
             stale_kinds = join_words(status.report.stale)
-            yield style.wrap(f"It decides nothing, since it has no current view of {stale_kinds}.", "   ! ")
+            yield style.wrap(f"The controller makes no decisions, because it cannot watch {stale_kinds}.", "   ! ")
         return
     if status.is_hidden:
-        yield style.paint("Whether a controller is alive is not known.", "yellow")
+        yield style.paint("taintwise cannot tell whether a controller is alive.", "yellow")
     elif status.installation:
-        seen = f" It was last heard of {_rounded_duration(status.now - status.renewed)} ago." if status.renewed else ""
+        seen = (
+            f" The controller last reported {_rounded_duration(status.now - status.renewed)} ago."
+            if status.renewed
+            else ""
+        )
         yield style.paint(f"No controller is alive in installation {status.installation}.", "red") + seen
-        yield style.wrap("No gate opens and no override acts. Look at its pods and their logs.", "   = ")
+        yield style.wrap(
+            "Readiness gates stay closed, and overrides have no effect. Check the controller's pods and their logs.",
+            "   = ",
+        )
     else:
         yield style.paint("No controller is alive.", "red")
-        yield style.wrap("None has published a status Lease. A dry run does not, nor does release 0.1.0.", "   = ")
+        yield style.wrap(
+            "The cluster has no status Lease. A controller in dry run, or of taintwise version 0.1.0, "
+            "does not publish that Lease.",
+            "   = ",
+        )
     if status.nodes:
-        yield style.wrap(_RECORDS_ALONE, "   = ")
+        yield style.wrap(_NO_LIVE_REPORT, "   = ")
 
 
 def _policy_lines(status: Status, style: Style) -> Iterator[str]:
@@ -90,7 +109,7 @@ def _policy_lines(status: Status, style: Style) -> Iterator[str]:
     if status.policy:
         yield style.wrap(f"Rules: {join_words(_rule_names(status.policy), most=12) or 'none'}", "   = ")
         if status.policy.paused:
-            yield style.wrap("Paused: the policy says paused: true.", "   ! ")
+            yield style.wrap("The controller is paused, because the policy has paused: true.", "   ! ")
     for policy in status.report.policies:
         problems = []
         for condition in policy.conditions:
@@ -105,7 +124,7 @@ def _policy_lines(status: Status, style: Style) -> Iterator[str]:
     if status.pause:
         pause = _override_with_time_left(status.pause, status.now)
         if status.leader and status.report.paused_at != status.pause.at:
-            pause += ", but not confirmed yet"
+            pause += ". The controller has not confirmed the override yet"
         yield style.wrap(f"The whole cluster is under an override: {pause}.", "   ! ")
 
 
@@ -134,13 +153,13 @@ def _override_with_time_left(override: Override, now: float) -> str:
 def _limits_lines(limits: LimitsUse, style: Style) -> Iterator[str]:
     """Yield the lines that show how much of each disruption limit is in use."""
     yield style.paint("Limits", "bold")
-    yield style.wrap(f"Disrupted now: {_usage_text(limits.disrupted)}", "   = ")
+    yield style.wrap(f"Nodes disrupted now: {_usage_text(limits.disrupted)}", "   = ")
     for pool, use in limits.pools.items():
         if use.used >= use.allowed and use != limits.disrupted:
             yield style.wrap(f"In pool {pool}: {_usage_text(use)}", "   = ")
-    yield style.wrap(f"In the last hour: {_usage_text(limits.per_hour)}", "   = ")
+    yield style.wrap(f"Nodes disrupted in the last hour: {_usage_text(limits.per_hour)}", "   = ")
     if limits.quarantined.allowed or limits.quarantined.used:
-        yield style.wrap(f"Quarantined: {_usage_text(limits.quarantined)}", "   = ")
+        yield style.wrap(f"Nodes quarantined (tainted, but not drained): {_usage_text(limits.quarantined)}", "   = ")
     if limits.next_window:
         yield style.wrap(f"No maintenance window is open until {limits.next_window}.", "   = ")
 
@@ -156,7 +175,7 @@ def _usage_text(use: LimitUse) -> str:
 
 def _node_lines(row: HeldNode, now: float, advised: set[tuple[str, str, str]], style: Style) -> Iterator[str]:
     """Yield the lines about one node and rule. A remedy is given only once, and is then added to `advised`."""
-    state = style.paint(row.state, "red" if _has_alarm(row) else "yellow")
+    state = style.paint(_state_word(row.state), "red" if _has_alarm(row) else "yellow")
     age = "" if row.since is None else f" for {_rounded_duration(now - row.since)}"
     yield f"{style.paint(row.node, 'bold')} {style.paint(row.rule)}: {state}{age}"
     if row.override:
@@ -172,18 +191,20 @@ def _node_lines(row: HeldNode, now: float, advised: set[tuple[str, str, str]], s
 
 def _free_node_text(node: str, taints: tuple[str, ...]) -> str:
     """Return the line for a node that no rule acts on, with a hint if the node has taints anyway."""
-    hint = f" It has {join_words(taints)}; to see whose: taintwise explain node/{node}" if taints else ""
-    return f"No rule holds {node}.{hint}"
+    hint = ""
+    if taints:
+        hint = f" The node has {named('taint', taints)}. For details, run: taintwise explain node/{node}"
+    return f"taintwise is not acting on node {node}.{hint}"
 
 
 def _summary(status: Status) -> str:
     """Return the closing line, which counts the nodes in each state."""
     if not status.nodes:
-        return "No rule holds a node."
+        return "taintwise is not acting on any node."
     # A node that two rules hold in the same state counts once.
     node_states = {(row.node, row.state) for row in status.nodes}
     states = Counter(state for _, state in node_states)
-    tally = ", ".join(f"{count:,} {state}" for state, count in sorted(states.items()))
+    tally = ", ".join(f"{count:,} {_state_word(state)}" for state, count in sorted(states.items()))
     return f"{plural(len({row.node for row in status.nodes}), 'node')}: {tally}."
 
 
@@ -191,11 +212,11 @@ def override_text(change: OverrideChange, style: Style) -> str:
     """Return one line that says what `override` stored or cleared."""
     subject = f"node/{change.node}" if change.node else f"installation {change.installation}"
     if change.new is None:
-        description = f"cleared {change.old}" if change.old else "there is no override to clear"
+        description = f"cleared the override {change.old}" if change.old else "there is no override to clear"
     else:
-        description = f"{change.new.verb} until {timestamp(change.new.until)}: {_OVERRIDE_EFFECTS[change.new.verb]}"
+        description = f"{change.new.verb} until {timestamp(change.new.until)}. {_OVERRIDE_EFFECTS[change.new.verb]}"
         if change.old:
-            description += f". This replaces {change.old}"
+            description += f". This replaces the override {change.old}"
     return style.wrap(f"{subject}: {description}.") + "\n"
 
 

@@ -118,7 +118,10 @@ def _with_unreachable_first(waits: tuple[Wait, ...]) -> tuple[Wait, ...]:
     symptoms = [wait for wait in waits if wait.code in _SYMPTOMS_OF_UNREACHABLE]
     unreachable = Wait(
         code=ReasonCode.NODE_NOT_READY.name,
-        message="the node is unreachable: its kubelet has stopped reporting, so no agent on it can become Ready",
+        message=(
+            "the node is unreachable: its kubelet has stopped reporting, "
+            "so no DaemonSet pod on the node can become Ready"
+        ),
         alarm=max((wait.alarm for wait in symptoms), default=""),
     )
     return (unreachable, *(wait for wait in waits if wait not in symptoms))

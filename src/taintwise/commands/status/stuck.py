@@ -51,7 +51,10 @@ class StuckPodReader:
             message = "RBAC does not let this user list pods, so pods that are stuck on a dead node are not shown."
             return [], [Assumption(AssumptionKind.HIDDEN_KIND, message, ("pods",))]
         if unchecked := dead_nodes[_MOST_NODES:]:
-            message = f"Stuck pods were not looked for on {plural(len(unchecked), 'more dead node')}. Name the node."
+            message = (
+                f"taintwise did not look for stuck pods on {plural(len(unchecked), 'more dead node')}. "
+                "To check a node, run: taintwise status NODE"
+            )
             return found, [Assumption(AssumptionKind.NOT_SHOWN, message)]
         return found, []
 

@@ -93,7 +93,11 @@ class Credentials:
         try:
             tls = _tls_context(self._target.authority, user)
         except (OSError, ValueError) as error:
-            cause = "a file is missing" if isinstance(error, FileNotFoundError) else "one is unreadable or incomplete"
+            cause = (
+                "a certificate or key file is missing"
+                if isinstance(error, FileNotFoundError)
+                else "a certificate or key is unreadable or incomplete"
+            )
             raise InputError(f'cannot load the certificates of context "{self._target.context}": {cause}') from None
         # Python 3.13 turned this on, and it refuses the authorities of many older clusters, which kubectl accepts.
         tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -166,7 +170,7 @@ def _bearer(token: str) -> str:
     """Return the Authorization header for a token. Raises InputError if a header cannot hold the token."""
     header = f"Bearer {token.strip()}"
     if not (header.isascii() and header.isprintable()):
-        raise InputError("the token has characters that no token may have")
+        raise InputError("the token is not valid, because it has control characters or characters that are not ASCII")
     return header
 
 
@@ -181,7 +185,9 @@ def _expiry_of(id_token: str) -> float:
     except (IndexError, ValueError, msgspec.DecodeError):
         raise InputError("the oidc auth-provider's id-token is not a JSON Web Token") from None
     if expires <= time.time():
-        raise ClusterError("the oidc auth-provider's id-token has expired; any kubectl command refreshes it")
+        raise ClusterError(
+            "the oidc auth-provider's id-token has expired. Run any kubectl command to refresh the token"
+        )
     return expires
 
 

@@ -80,7 +80,10 @@ async def run_plugin(plugin: Plugin, cluster: dict[str, Any] | None) -> IssuedCr
     try:
         output, error_output = await asyncio.wait_for(process.communicate(), None if is_interactive else PLUGIN_TIMEOUT)
     except TimeoutError:
-        raise ClusterError(f"{name} did not finish; if it needs a login, run kubectl first") from None
+        raise ClusterError(
+            f"{name} did not finish in {PLUGIN_TIMEOUT:g} seconds. If the plugin needs a login, "
+            "run a kubectl command first"
+        ) from None
     finally:
         if process.returncode is None:
             with contextlib.suppress(ProcessLookupError):

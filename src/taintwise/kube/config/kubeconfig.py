@@ -156,7 +156,7 @@ def load_client_config(
     if not kubeconfig and os.environ.get("KUBERNETES_SERVICE_HOST") and os.environ.get("KUBERNETES_SERVICE_PORT"):
         return _with_connection_flags(_in_cluster(service_account))
     if merged.sections["context"]:
-        raise InputError("the kubeconfig has no current context; choose one with --context", str(files[0]))
+        raise InputError("the kubeconfig has no current context. Choose a context with --context", str(files[0]))
     raise ClusterError(f"no cluster to connect to: found no kubeconfig context in {' or '.join(map(str, paths))}")
 
 
@@ -183,7 +183,7 @@ def _read(file: Path) -> dict[str, Any]:
     except InputError as error:
         raise InputError("the kubeconfig is not valid YAML", str(file), error.line) from None
     if not isinstance(document, dict):
-        raise InputError("not a kubeconfig: expected a mapping", str(file))
+        raise InputError("this file is not a kubeconfig, because it is not a YAML mapping", str(file))
     return document
 
 
@@ -265,10 +265,10 @@ def _id_token(provider: _AuthProvider, file: Path) -> str:
     """Return the id-token of an oidc auth-provider. Raises InputError for any other provider."""
     if provider.name != "oidc":
         named = {"gcp": "gke-gcloud-auth-plugin", "azure": "kubelogin"}.get(provider.name, "the provider's exec plugin")
-        raise InputError(f"this auth-provider is not supported; use {named}", str(file))
+        raise InputError(f"this auth-provider is not supported. Use {named} instead", str(file))
     if token := (provider.config or {}).get("id-token"):
         return token
-    raise InputError("the oidc auth-provider has no id-token; any kubectl command fetches one", str(file))
+    raise InputError("the oidc auth-provider has no id-token. Run any kubectl command to get an id-token", str(file))
 
 
 def _cluster_info_for_plugin(cluster: _Entry) -> dict[str, Any]:
@@ -294,7 +294,9 @@ def _in_cluster(service_account: str | Path) -> ClientConfig:
     try:
         token, namespace = (folder / "token").read_text(), (folder / "namespace").read_text()
     except OSError:
-        raise ClusterError(f"no kubeconfig, and no service account token can be read in {service_account}") from None
+        raise ClusterError(
+            f"found no kubeconfig, and cannot read a service account token in {service_account}"
+        ) from None
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
     if ":" in host:  # an IPv6 address
         host = f"[{host}]"

@@ -26,7 +26,7 @@ def api_version(kind: str, release: Release) -> str:
         if release >= first:
             return f"admissionregistration.k8s.io/{version}"
     major, minor = min(_VERSIONS[kind])
-    hint = "; use the webhook for inject, and --only restrict" if kind == MUTATING else ""
+    hint = ". Use the webhook for inject, and export with --only restrict" if kind == MUTATING else ""
     raise InputError(f"a {kind} needs Kubernetes {major}.{minor} or later{hint}")
 
 

@@ -48,14 +48,19 @@ def export_refusals(policy: Policy, *, restrict: bool) -> Iterator[ExportRefusal
     for position, entry in enumerate(policy.inject):
         for key, description in (("labels", "labels"), ("role", "role annotation")):
             if not entry.dry_run and getattr(entry.match, key) is not None:
-                cause = f"CEL cannot read the {description} of a pod's Deployment, StatefulSet or DaemonSet"
+                cause = (
+                    f"an admission policy cannot read the {description} of a pod's Deployment, StatefulSet or DaemonSet"
+                )
                 path = ("inject", position, "match", key)
-                yield ExportRefusal(path, WebhookDifference.OWNER_METADATA, cause, f"go by the pod's own {description}")
+                yield ExportRefusal(
+                    path, WebhookDifference.OWNER_METADATA, cause, f"match on the pod's own {description}"
+                )
     if restrict and "PodTolerationRestriction" in plugins_of(policy):
         is_listed = "PodTolerationRestriction" in (policy.cluster.admission_plugins or ())
         yield ExportRefusal(
             ("cluster", "admissionPlugins" if is_listed else "platform"),
             WebhookDifference.NAMESPACE_TOLERATIONS,
-            "CEL cannot parse the default tolerations that PodTolerationRestriction takes from a namespace",
-            "judge them as the pod's own",
+            "an admission policy cannot read the default tolerations that PodTolerationRestriction adds from a "
+            "namespace",
+            "check those tolerations like the pod's own tolerations",
         )

@@ -97,7 +97,10 @@ def _resource_rules() -> Iterator[dict[str, Any]]:
 def _messages(entry: Restrict, subject: CelSubject) -> dict[str, str]:
     """Return a validation's fixed message, and the expression for a message that names the workload."""
     start = f"[{_RULE}] The policy does not allow "
-    end = f" to tolerate {entry.taint}. Remove or narrow the toleration, or ask for a place in the allow list."
+    end = (
+        f" to tolerate {entry.taint}. Remove or narrow the toleration, "
+        "or ask the policy's owner to add the workload to the allow list."
+    )
     named = f'{subject.kind} + " " + request.namespace + "/" + {subject.name}'
     return {
         "message": f"{start}this workload{end}",

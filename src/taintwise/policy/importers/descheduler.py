@@ -114,7 +114,7 @@ def convert(document: Document, warnings: list[str]) -> dict[str, Any]:
     Raises InputError for an unsupported version or setting, or if no profile enables the strategy.
     """
     if document.api_version != _VERSION:
-        raise document.error(f"only {_VERSION} policies are read", ("apiVersion",))
+        raise document.error(f"taintwise reads only {_VERSION} policies", ("apiVersion",))
     policy = _decode_strictly(document, document.data, _Policy, ())
     profiles = []
     for position, profile in enumerate(policy.profiles):

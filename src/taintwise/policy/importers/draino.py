@@ -57,8 +57,15 @@ def convert(document: Document, warnings: list[str]) -> dict[str, Any]:
         sections = _sections(flags)
     except InputError as error:
         raise document.error(f"draino: {error.cause}") from None
-    notes = [f"--{flag} is dropped: a pod gets its own grace period" for flag in _GRACE_FLAGS if _is_set(flags, flag)]
-    notes.append("--drain-buffer becomes an hourly limit, and the limits hold back the cordon too")
+    notes = [
+        f"--{flag} is ignored, because taintwise uses each pod's own grace period"
+        for flag in _GRACE_FLAGS
+        if _is_set(flags, flag)
+    ]
+    notes.append(
+        "--drain-buffer becomes an hourly limit (maxDisruptedNodesPerHour). Unlike in draino, "
+        "the limits also delay the cordon"
+    )
     warnings += (f"{document.origin.file}: {note}" for note in notes)
     return sections
 
@@ -96,9 +103,15 @@ def _arguments(data: object) -> list[str]:
         hidden.append("envFrom")
     hidden += [word for word in words if "$(" in word]
     if hidden:
-        raise InputError(f"{hidden[0]} may set a flag from the environment; write it as a flag")
+        raise InputError(
+            f"{hidden[0]} may set a flag from the environment, which taintwise cannot read. "
+            "Write the flag and its value in args"
+        )
     if command and not _PROGRAM.fullmatch(words[0]):
-        raise InputError(f"{words[0]} starts it; save draino's own command line in a file, and give that")
+        raise InputError(
+            f"the container starts draino through {words[0]}, so taintwise cannot read the flags. "
+            "Save draino's own command line in a file, and pass that file"
+        )
     return words[1:] if words and _PROGRAM.fullmatch(words[0]) else words
 
 
@@ -129,8 +142,8 @@ def _sections(flags: Namespace) -> dict[str, Any]:
     for annotation in flags.protected_pod_annotation:
         if not flags.skip_drain and annotation not in _ALREADY_PROTECTED:
             raise InputError(
-                f"--protected-pod-annotation={annotation} would protect nothing here; "
-                f"annotate those pods {_ALREADY_PROTECTED[0]}, and drop the flag"
+                f"--protected-pod-annotation={annotation} is not supported, so those pods would be evicted. "
+                f"Annotate the pods with {_ALREADY_PROTECTED[0]}, and remove the flag"
             )
     shared = {
         "when": [_trigger(condition) for condition in flags.conditions],
@@ -154,7 +167,10 @@ def _sections(flags: Namespace) -> dict[str, Any]:
 def _trigger(text: str) -> dict[str, str]:
     """Convert one draino condition, such as `Ready=Unknown,10m`, to an entry of a problem's `when`."""
     if _PROGRAM.fullmatch(text):
-        raise InputError("this holds two command lines; put each in a Policy of its own, with --print-policy")
+        raise InputError(
+            "the file has two command lines. "
+            "Convert each command line to its own Policy with taintwise run --print-policy"
+        )
     match = re.fullmatch(r"([^=\s]+)(?:=(True|False|Unknown),(\S+))?", text)
     if match is None:
         raise InputError(f"{text!r} is not a condition, such as KernelDeadlock or Ready=Unknown,10m")

@@ -40,7 +40,7 @@ def _alternatives(node: ast.expr) -> list[Selector]:
         else:
             selectors = [left & right for left, right in product(selectors, operand)]
         if len(selectors) > _MAX_SELECTORS:
-            raise InputError(f"--node-label-expr comes to more than {_MAX_SELECTORS} selectors")
+            raise InputError(f"--node-label-expr expands to more than {_MAX_SELECTORS} selectors, which is the limit")
     return selectors
 
 
@@ -77,4 +77,7 @@ def _is_labels(node: ast.expr) -> bool:
 
 def _unsupported_error(part: str) -> InputError:
     """Return the error for a part of the expression that no label selector can express."""
-    return InputError(f"--node-label-expr: no label selector says {part}; write the problem's nodeSelector yourself")
+    return InputError(
+        f"--node-label-expr: no label selector can express {part}. Write a Policy, "
+        "and set the problem's nodeSelector yourself"
+    )

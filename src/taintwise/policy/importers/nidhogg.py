@@ -43,10 +43,15 @@ def convert(document: Document, warnings: list[str]) -> dict[str, Any]:
     config, file = document.convert(data, _Config), document.origin.file
     effect, prefix = config.taint_effect or NO_SCHEDULE, config.taint_name_prefix or _PREFIX
     if effect not in EFFECTS:
-        warnings.append(f"{file}: taintEffect {effect} is not an effect, so NoSchedule is used, as nidhogg does")
+        warnings.append(
+            f"{file}: taintEffect {effect} is not a valid effect, so taintwise uses NoSchedule, as nidhogg does"
+        )
         effect = NO_SCHEDULE
     if len(config.node_selector) > 1:
-        warnings.append(f"{file}: a node must match every nodeSelector entry; pelotech's nidhogg uses only the last")
+        warnings.append(
+            f"{file}: in taintwise, a node must match every nodeSelector entry. "
+            "pelotech's nidhogg uses only the last entry"
+        )
     shared = {
         "nodeSelector": _joined_selector(config.node_selector, document),
         "mode": "continuous",

@@ -50,9 +50,12 @@ def convert(document: Document, warnings: list[str]) -> dict[str, Any]:
     is_continuous = spec.enforcement_mode == "continuous"
     prefix = f"{document.origin.file}: rule {name}"
     if not is_continuous:
-        warnings.append(f"{prefix} is bootstrap-only, but its gate shuts again at each boot")
+        warnings.append(f"{prefix} is bootstrap-only, but taintwise adds the taint again each time the node reboots")
     elif spec.taint.effect == NO_EXECUTE:
-        warnings.append(f"{prefix} puts NoExecute on a serving node only after evictAfter, and within the limits")
+        warnings.append(
+            f"{prefix} has a NoExecute taint. On a node that already runs pods, "
+            "taintwise adds NoExecute only after evictAfter, and only within the policy's limits"
+        )
     gate = {
         "name": name,
         "taint": {"key": spec.taint.key, "value": spec.taint.value, "effect": spec.taint.effect},

@@ -37,6 +37,6 @@ def selector_at(document: Document, path: FieldPath) -> str:
         if value is None:  # decoding would drop this label, which would widen the selector
             label_path = (*path, "matchLabels", key)
             raise document.error(
-                f"{format_field_path(label_path)}: a value is missing; write it, or remove its key", label_path
+                f"{format_field_path(label_path)}: a value is missing. Add the value, or remove the key", label_path
             )
     return str(read_selector(document.convert(written, label_selectors.LabelSelector, path)))

@@ -86,7 +86,7 @@ def test_the_action_annotates_summarises_and_fails(gateway_example, runner):
     assert inputs.keys() == ACTION["runs"]["steps"][-1]["env"].keys()
     done = run_step(-1, gateway_example, runner, PYTHONPATH=gateway_example, **inputs)
     assert (done.returncode, done.stdout.count("::error file=my apps; exit 0/gateway.yaml,line=17")) == (1, 3)
-    assert done.stdout.startswith("The input names nothing to pull.")
+    assert done.stdout.startswith("Nothing to pull: the input refers to no remote chart")
     assert "`ignores-cordon`" in (runner / "summary.md").read_text()
     assert len(json.loads((gateway_example / "out.sarif").read_text())["runs"][0]["results"]) == 3
     assert not (gateway_example / "ran").exists()

@@ -122,4 +122,7 @@ def _refuse_large(node: Syntax) -> None:
         while holder is not None and not holder.aliases:
             holder = holder.parent
         anchor = f"the anchor &{holder.anchor}" if holder else "a merge key"
-        raise EditError(f"it is shared through {anchor}, whose other users must not change; give it a list of its own")
+        raise EditError(
+            f"the value is shared through {anchor}, so an edit would also change other objects. "
+            "Give this workload its own tolerations list"
+        )

@@ -20,7 +20,9 @@ from taintwise.formats.documents import dig
 from taintwise.model.errors import InputError
 from taintwise.model.origins import FieldPath
 
-_UNSAFE = "the way it is written does not allow an edit that leaves every other value alone"
+_UNSAFE = (
+    "the file is written in a way that taintwise cannot edit without changing other values. Make the change yourself"
+)
 
 
 class Dialect(Struct, frozen=True):

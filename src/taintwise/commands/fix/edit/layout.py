@@ -178,7 +178,7 @@ def _emptied(text: str, collection: Syntax, removal: Splice) -> list[Splice]:
     Raises EditError if the collection is the document's root, or has an anchor or a tag.
     """
     if collection.parent is None or collection.start != collection.body:
-        raise EditError("it would leave a collection empty that cannot be written so")
+        raise EditError("the edit would leave an empty list or mapping where taintwise cannot write [] or {}")
     brackets, after = " []" if collection.kind is NodeKind.SEQUENCE else " {}", indicator_before(text, collection) + 1
     if after <= removal.start:
         return [Splice(after, after, brackets), removal]
@@ -189,7 +189,7 @@ def _in_flow(text: str, collection: Syntax, order: Order) -> list[Splice]:
     """Return the splice that rearranges a flow collection, with its commas, spacing and comments."""
     spans = member_spans(text, collection)
     if text[collection.body] not in "[{":
-        raise EditError("a pair that is written without braces cannot be edited")
+        raise EditError("taintwise cannot edit a mapping without braces inside [ ], such as [key: gpu]")
     inside, closing = collection.body + 1, collection.end - 1
     edges = [inside]
     for span in spans:

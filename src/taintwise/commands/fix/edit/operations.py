@@ -73,7 +73,10 @@ def value_after(value: Any, operations: tuple[Operation, ...]) -> Any:
                 value = with_field(value, path, _ABSENT)
             case MoveField(path, to):
                 if dig(value, *to) not in (None, []):
-                    raise EditError(f"{format_field_path(to)} is there as well, so one of the two must go")
+                    raise EditError(
+                        f"{format_field_path(to)} already exists, so {format_field_path(path)} cannot be moved there. "
+                        "Remove one of the two fields"
+                    )
                 value = with_field(with_field(value, path, _ABSENT), to, present)
             case Rearrange(path, entries):
                 value = with_field(value, path, _rearranged(present, entries, path))
@@ -87,7 +90,7 @@ def _rearranged(present: Any, entries: tuple[int | Entry, ...], path: FieldPath)
     """Return the new list for a `Rearrange`. Raises EditError if `present` is not a list with the entries to keep."""
     items = [] if present is None else present
     if not isinstance(items, list) or any(isinstance(entry, int) and entry >= len(items) for entry in entries):
-        raise EditError(f"{format_field_path(path)} is not the list that was expected")
+        raise EditError(f"{format_field_path(path)} is not the list that taintwise expected")
     return [items[entry] if isinstance(entry, int) else entry for entry in entries]
 
 

@@ -13,7 +13,10 @@ from taintwise.formats.documents import dig
 from taintwise.formats.files import real_path
 from taintwise.model.errors import InputError
 
-_SOPS = "is encrypted with SOPS, whose MAC also covers the plain values. Make the change with `sops edit`"
+_SOPS = (
+    "is encrypted with SOPS, and editing even an unencrypted value would break its MAC. "
+    "Make the change with `sops edit`"
+)
 _SIGN_AGAIN = "Make the change, and then sign the file again"
 _ENCRYPTED_VALUE_MARKS = {
     re.compile(r"\$ANSIBLE_VAULT;"): "Ansible Vault",

@@ -22,7 +22,7 @@ from taintwise.model.origins import Origin
 from taintwise.sources.cache.store import cache_folder
 
 MAX_EDITED_BYTES = 16 * 2**20
-FILE_CHANGED = "the file changed after it was read; run fix again"
+FILE_CHANGED = "the file changed after taintwise read it. Run fix again"
 _BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -52,9 +52,14 @@ class SourceFile:
         """
         path = Path(self.name)
         if not self._boundary.may_write(path):
-            return "leads outside the repository or into .git. Make the change yourself"
+            return (
+                "is outside the repository or inside .git, possibly through a symbolic link. Make the change yourself"
+            )
         if real_path(path).is_relative_to(real_path(cache_folder())):
-            return "belongs to a chart or module that was pulled. Make the change in your own values or patches"
+            return (
+                "belongs to a chart or module that taintwise pull downloaded. "
+                "Make the change in your own values or patches"
+            )
         return why_sealed(path, self._bytes, self.original, self._values, self._boundary)
 
     def original_documents(self) -> list[Document]:

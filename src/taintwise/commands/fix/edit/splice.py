@@ -107,7 +107,7 @@ def _set(text: str, mapping: Syntax, name: str, operation: SetField) -> list[Spl
     if present is None:
         return _with_pair(text, mapping, name, value_text(text, mapping, operation.value))
     if present.is_block:
-        raise EditError(f"{name} holds a collection where one value belongs")
+        raise EditError(f"{name} is a list or a mapping, but must be a single value")
     quote = quote_of(text, present) or quote_of(text, mapping.children[0])
     return replaced(text, present, scalar_text(operation.value, quote))
 
@@ -116,7 +116,7 @@ def _moved(text: str, mapping: Syntax, name: str, destination: Syntax, new_name:
     """Return the splices that rename a field, or copy it to its destination."""
     position = mapping.position(name)
     if position is None:
-        raise EditError(f"{name} comes from a merge key, whose other users must not change")
+        raise EditError(f"{name} comes from a YAML merge key (<<), so an edit would also change other objects")
     key, value = mapping.pairs[position]
     placeholder = destination.own_child(new_name)
     if _is_rename(destination, new_name, mapping):

@@ -11,7 +11,7 @@ from taintwise.model.origins import OriginKind, format_field_path
 from taintwise.model.workloads import Workload
 from taintwise.sources.helm.installed_chart import installed_chart_of
 
-_NO_KEY = "No one key of the chart's values clearly makes this change."
+_NO_KEY = "taintwise found no single key in the chart's values that makes this change."
 
 
 def patch_for(use: WorkloadInCluster, drafts: Mapping[Workload, Draft], probes: Probes) -> Patch:
@@ -28,7 +28,9 @@ def patch_for(use: WorkloadInCluster, drafts: Mapping[Workload, Draft], probes: 
         forms.calico_override(workload, draft)
         or forms.addon_patch(workload, draft, use.context.state.cluster.platform)
         or forms.kubectl_patch(workload, draft)
-        or forms.plain_list(workload, draft, workload.advice or "Change it in the manifest that it was made from.")
+        or forms.plain_list(
+            workload, draft, workload.advice or "Change the manifest that this workload was created from."
+        )
     )
 
 
@@ -56,6 +58,6 @@ def _helm_patch(use: WorkloadInCluster, drafts: Mapping[Workload, Draft], probes
         planned = drafts[other].tolerations if other in drafts else written
         if rendered.get((other.ref, other.component)) not in (written, planned):
             return forms.plain_list(
-                workload, draft, f"The value {format_field_path(slot.key)} also sets those of {other.ref}."
+                workload, draft, f"The value {format_field_path(slot.key)} also sets the tolerations of {other.ref}."
             )
     return forms.helm_values(workload.origin.release or f"the chart {workload.origin.root}", slot.key, tolerations)

@@ -76,7 +76,9 @@ def kubectl_patch(workload: Workload, draft: Draft) -> Patch | None:
     if ref.namespace:
         command.append(f"--namespace={ref.namespace}")
     command += ["--type=json", "--patch", json.dumps(operations)]
-    return Patch(Form.KUBECTL, "Run this, and make the same change in the object's source:", operations, tuple(command))
+    return Patch(
+        Form.KUBECTL, "Run this command, and make the same change in the object's manifest:", operations, tuple(command)
+    )
 
 
 def kustomize_patch(workload: Workload, draft: Draft) -> Patch:
@@ -90,7 +92,7 @@ def kustomize_patch(workload: Workload, draft: Draft) -> Patch:
             value_text = f" {value}"  # `Honor`, or `[]` for an empty list
         text += f"- op: {operation['op']}\n  path: {json.dumps(operation['path'])}\n  value:{value_text}\n"
     content = {"patches": [{"target": _kustomize_target(workload), "patch": text}]}
-    return Patch(Form.KUSTOMIZE, f"Add this to the kustomization in {workload.origin.root}:", content)
+    return Patch(Form.KUSTOMIZE, f"Add this patch to the kustomization in {workload.origin.root}:", content)
 
 
 def _kustomize_target(workload: Workload) -> dict[str, str]:
@@ -111,7 +113,7 @@ def _kustomize_target(workload: Workload) -> dict[str, str]:
 def helm_values(subject: str, key: FieldPath, tolerations: Tolerations) -> Patch:
     """Return Helm values that set `key` to these tolerations. `subject` names the release or the chart."""
     content = with_value({}, key, [toleration.manifest() for toleration in tolerations])
-    return Patch(Form.HELM, f"Set these values for {subject}:", content)
+    return Patch(Form.HELM, f"Set these Helm values for {subject}:", content)
 
 
 def addon_patch(workload: Workload, draft: Draft, platform: str) -> Patch | None:
@@ -132,7 +134,11 @@ def addon_patch(workload: Workload, draft: Draft, platform: str) -> Patch | None
         return Patch(Form.EKS_ADDON, instruction, with_value({}, key, _toleration_manifests(draft)))
     is_reverted = workload.labels.get("addonmanager.kubernetes.io/mode") == "Reconcile"
     if workload.managed_by or is_reverted or (addon and addon.platform in _LOCKING_PLATFORMS):
-        return _inject_entry(workload, draft) or plain_list(workload, draft, "Only its provider can change it.")
+        return _inject_entry(workload, draft) or plain_list(
+            workload,
+            draft,
+            "The platform provider manages this add-on, and only the provider can change its tolerations.",
+        )
     return None
 
 
@@ -164,15 +170,20 @@ def _inject_entry(workload: Workload, draft: Draft) -> Patch | None:
     else:
         match["name"] = workload.ref.name
     entry = {"match": match, "tolerations": added}
-    instruction = "The provider undoes edits to it. Add this to the policy, and install the webhook (taintwise run):"
+    instruction = (
+        "The platform provider undoes edits to this add-on. Add this inject entry to your policy, "
+        "and install taintwise's webhook, which adds the tolerations to new pods:"
+    )
     return Patch(Form.INJECT, instruction, {"apiVersion": POLICY_VERSION, "kind": "Policy", "inject": [entry]})
 
 
 def plain_list(workload: Workload, draft: Draft, why: str) -> Patch:
     """Return only the list of tolerations. `why` is a sentence on why there is no better format."""
-    instruction = f"{why} It needs this list at {format_field_path(workload.place('tolerations').path)}"
+    instruction = (
+        f"{why} The workload needs these tolerations at {format_field_path(workload.place('tolerations').path)}"
+    )
     if workload.is_admitted:
-        instruction = f"{why} Its pods need this list"
+        instruction = f"{why} The pods need these tolerations"
     for position in sorted(draft.honoured_spreads):
         instruction += f", and nodeTaintsPolicy: Honor in {format_field_path(('topologySpreadConstraints', position))}"
     return Patch(Form.LIST, f"{instruction}:", {"tolerations": _toleration_manifests(draft)})

@@ -41,7 +41,7 @@ def honour_taints(verifier: Verifier, current: Verification) -> Iterator[Proposa
         positions = current.draft.honoured_spreads | {constraint.position for constraint in chosen}
         keys = join_words(constraint.topology_key for constraint in chosen)
         draft = replace(current.draft, honoured_spreads=positions)
-        yield Proposal(f"Set nodeTaintsPolicy: Honor on its spread over {keys}", draft)
+        yield Proposal(f"Set nodeTaintsPolicy: Honor on the topology spread constraint for {keys}", draft)
 
 
 def allow_boot(verifier: Verifier, current: Verification) -> Iterator[Proposal]:
@@ -56,7 +56,7 @@ def allow_boot(verifier: Verifier, current: Verification) -> Iterator[Proposal]:
             draft = draft.with_added(missing)
     if added := draft.tolerations[len(current.draft.entries) :]:
         keys = join_words(toleration.key for toleration in added)
-        yield Proposal(f"Tolerate {keys}, so that it lands on a booting node", draft)
+        yield Proposal(f"Tolerate {keys}, so that the pods can be scheduled on a booting node", draft)
 
 
 def _tolerations_to_end_deadlocks(use: WorkloadInCluster, draft: Draft) -> list[Toleration]:
@@ -87,15 +87,18 @@ def open_pools(siblings: Siblings, verifier: Verifier, current: Verification) ->
             continue
         allowed = {group: taints for group, taints in closed.items() if group.pool_name in verifier.options.allow_pools}
         if allowed:
-            yield _propose_tolerating(draft, allowed, "as --allow-pool asks")
+            yield _propose_tolerating(draft, allowed, "you passed --allow-pool")
         yield from _correct_near_misses(state, workload, draft, closed)
         selected = {group: taints for group, taints in closed.items() if asks_for_group(state, workload, group)}
         if selected:
-            yield _propose_tolerating(draft, selected, "which it already selects")
+            yield _propose_tolerating(draft, selected, "the workload already selects those nodes")
         if not workload.is_agent:
             yield from _follow_siblings(siblings, use.workload, draft, closed)
         choices = tuple(sorted({group.pool_name for group in closed}))
-        yield Refusal("Nothing shows which dedicated pool it may use. Choose with --allow-pool.", choices)
+        yield Refusal(
+            "The input does not show which dedicated pool the workload should use. Choose a pool with --allow-pool.",
+            choices,
+        )
 
 
 def _closed_groups(state: ClusterState, workload: Workload) -> _ClosedGroups:
@@ -110,14 +113,14 @@ def _closed_groups(state: ClusterState, workload: Workload) -> _ClosedGroups:
 
 
 def _propose_tolerating(draft: Draft, groups: _ClosedGroups, why: str) -> Proposal:
-    """Propose adding a toleration for every taint that closes these groups."""
+    """Propose adding a toleration for every taint that closes these groups. `why` follows the word "because"."""
     taints: list[Taint] = []
     for group_taints in groups.values():
         taints += group_taints
     taints = list(dict.fromkeys(taints))
     pools = named("pool", sorted({group.pool_name for group in groups}))
     draft = draft.with_added(Toleration.of(taint) for taint in taints)
-    return Proposal(f"Tolerate {join_words(taints)} for {pools}, {why}", draft)
+    return Proposal(f"Tolerate {join_words(taints)} for {pools}, because {why}", draft)
 
 
 def _correct_near_misses(
@@ -182,7 +185,9 @@ def _propose_correction(draft: Draft, misses: _NearMisses, cluster_taints: set[T
         else:
             draft = draft.with_added([miss.corrected])
     _, first_miss = misses[0]
-    return Proposal(f"Tolerate {join_words(taint for taint, _ in misses)}: it {first_miss.text}", draft)
+    return Proposal(
+        f"Tolerate {join_words(taint for taint, _ in misses)}, because the workload {first_miss.text}", draft
+    )
 
 
 def _follow_siblings(siblings: Siblings, workload: Workload, draft: Draft, closed: _ClosedGroups) -> Iterator[Proposal]:
@@ -195,4 +200,4 @@ def _follow_siblings(siblings: Siblings, workload: Workload, draft: Draft, close
     if len({group.dedicated for group in sibling_by_group}) == 1:
         example = next(iter(sibling_by_group.values()))
         groups = {group: closed[group] for group in sibling_by_group}
-        yield _propose_tolerating(draft, groups, f"as {example.ref} in its chart does")
+        yield _propose_tolerating(draft, groups, f"{example.ref} in the same chart does so too")

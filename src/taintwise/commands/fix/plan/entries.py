@@ -37,13 +37,18 @@ def _next_correction(entry: Toleration, allows_comparisons: bool) -> tuple[str, 
     for problem in toleration_problems(entry, allows_comparisons):
         if problem.should_be is not None:
             written = getattr(entry, problem.field)
-            return f"Write {problem.should_be} for {written}", replace(entry, **{problem.field: problem.should_be})
+            return f"Change the {problem.field} {written} to {problem.should_be}", replace(
+                entry, **{problem.field: problem.should_be}
+            )
         if problem.field != "tolerationSeconds":
             continue
         if entry.effect in (NO_SCHEDULE, PREFER_NO_SCHEDULE):
-            return f"Remove tolerationSeconds, which {entry.effect} does not take", replace(entry, seconds=None)
+            return f"Remove tolerationSeconds, which is not allowed with {entry.effect}", replace(entry, seconds=None)
         if entry.operator == EXISTS and entry.key.startswith("node.kubernetes.io/"):
-            return f"Give the timed entry for {entry.key} the effect NoExecute", replace(entry, effect=NO_EXECUTE)
+            return (
+                f"Set effect: NoExecute on the toleration for {entry.key}, because tolerationSeconds needs that effect",
+                replace(entry, effect=NO_EXECUTE),
+            )
     return None
 
 
@@ -60,7 +65,7 @@ def keep_boot_tolerations(verifier: Verifier, corrected: Draft) -> Proposal | No
     if not lost:
         return None
     draft = corrected.with_added(Toleration(taint.key, EXISTS, "", taint.effect) for taint in lost)
-    return Proposal(f"Keep tolerating {join_words(dict.fromkeys(lost))}, which it needs at boot", draft)
+    return Proposal(f"Keep tolerating {join_words(dict.fromkeys(lost))}, which the pods need on a booting node", draft)
 
 
 def unshadow(verifier: Verifier, current: Verification) -> Iterator[Proposal | Refusal]:
@@ -81,9 +86,16 @@ def unshadow(verifier: Verifier, current: Verification) -> Iterator[Proposal | R
         entries.insert(shadowing_position, entries.pop(shadowed_position))
     draft = current.draft.with_entries(entries)
     if any(shadowed_positions(draft.tolerations)):
-        yield Refusal("Two entries give one taint different seconds. Remove the one that you do not mean.")
+        yield Refusal(
+            "Two tolerations match the same taint with different tolerationSeconds. "
+            "Remove the toleration that you do not want."
+        )
     else:
-        yield Proposal("Move each timed entry above the one that shadows it", draft)
+        yield Proposal(
+            "Move each toleration that has tolerationSeconds above the other tolerations for the same taint, "
+            "because Kubernetes uses only the first match",
+            draft,
+        )
 
 
 def _remove_overwritten_entries(draft: Draft, host_network: bool) -> Iterator[Proposal]:
@@ -95,4 +107,7 @@ def _remove_overwritten_entries(draft: Draft, host_network: bool) -> Iterator[Pr
         if entry.toleration in from_controller or untimed not in from_controller:
             kept.append(entry)
     if len(kept) < len(draft.entries):
-        yield Proposal("Remove the timed entries that the DaemonSet controller overwrites", draft.with_entries(kept))
+        yield Proposal(
+            "Remove the tolerations with tolerationSeconds that the DaemonSet controller overwrites",
+            draft.with_entries(kept),
+        )

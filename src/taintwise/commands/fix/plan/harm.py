@@ -32,7 +32,7 @@ _HOW_TO_PROCEED = "Add the missing nodes or pool definitions, use --cluster, or 
 def harm_of_change(state: ClusterState, before: Workload, after: Workload, options: FixOptions) -> str:
     """Return the harm that changing the workload from `before` to `after` could do, or "" if the change is safe.
 
-    The text continues a sentence that starts with "it would", such as "keep it off pool gpu, ...".
+    The text continues a sentence that starts with "it would", such as "keep the workload off pool gpu, ...".
     """
     return (
         _harm_to_boot(state, before, after, options)
@@ -57,24 +57,30 @@ def _harm_to_boot(state: ClusterState, before: Workload, after: Workload, option
     if not lost:
         return ""
     taint = "a startup taint" if lost[0] in _UNKNOWN_TAINTS else f"the taint {lost[0]}"
-    harm = f"keep the workload off a booting node that has {taint}. The boot may wait for it, because {part.evidence}."
+    harm = (
+        f"keep the workload off a booting node that has {taint}. The node may need this workload to become Ready, "
+        f"because {part.evidence}."
+    )
     if part.stage is BootStage.BOOTSTRAP:
         return harm
-    return f"{harm} If so, annotate it {ROLE_ANNOTATION}: bootstrap. If not, annotate it {ROLE_ANNOTATION}: app."
+    return f"{harm} If so, annotate the workload with {ROLE_ANNOTATION}: bootstrap. If not, use {ROLE_ANNOTATION}: app."
 
 
 def _harm_in_kueue(state: ClusterState, before: Workload, after: Workload, options: FixOptions) -> str:
     """Return how the change could stop Kueue from admitting the workload or from giving it a ResourceFlavor, or ""."""
     old, new = state.admission_chain.admit(before).kueue, state.admission_chain.admit(after).kueue
     if new.refusal and not old.refusal:
-        return f"stop Kueue from admitting it, because {new.refusal}."
+        return f"stop Kueue from admitting the workload, because {new.refusal}."
     if lost := [name for name in old.flavors + old.alternatives if name not in new.flavors + new.alternatives]:
-        return f"stop Kueue from giving it the ResourceFlavor {lost[0]}."
+        return f"stop Kueue from giving the workload the ResourceFlavor {lost[0]}."
     # The other checks see only the nodes of the first flavor.
     if not _gives_up_a_possible_pool(state, before.template.shape.tolerations, after.template.shape.tolerations):
         return ""
     if old.alternatives:
-        return f"remove a toleration that may be needed when Kueue gives it the ResourceFlavor {old.alternatives[0]}."
+        return (
+            "remove a toleration that may be needed when Kueue gives the workload the ResourceFlavor "
+            f"{old.alternatives[0]}."
+        )
     if old.unknown and not options.assume_no_other_taints:
         return f"remove a toleration that one of Kueue's ResourceFlavors may require. {old.remedy}"
     return ""
@@ -91,7 +97,7 @@ def _harm_on_known_nodes(state: ClusterState, before: Workload, after: Workload)
         if was_open and untolerated(state.admitted(after).shape.tolerations, group.dedicated):
             lost_nodes |= nodes
     if lost := describe_nodes_and_pools(state, lost_nodes, (pool.name for pool in lost_pools)):
-        return f"keep it off {lost}, where it may run today."
+        return f"keep the workload off {lost}, where its pods can run today."
     return ""
 
 
@@ -147,7 +153,8 @@ def _hides_need_for_unseen_nodes(state: ClusterState, before: Workload, after: W
     if any(asks_for_group(state, after, group) for group in admitting_groups(state, after)):
         return ""
     return (
-        "make a blanket toleration look unneeded, although the workload may use it on a node pool that is not in the "
+        "make a toleration without a key look unnecessary, "
+        "although the workload may need that toleration on a node pool that is not in the "
         f"input. {reason} {_HOW_TO_PROCEED}"
     )
 

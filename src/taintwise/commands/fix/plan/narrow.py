@@ -58,7 +58,7 @@ def narrow(verifier: Verifier, current: Verification) -> Iterator[Proposal]:
     if any(entry.toleration.is_blanket for entry in wide_entries):
         yield from _propose_timeouts_above(draft, unwanted, seconds)
     if draft != current.draft:
-        yield Proposal(f"Limit its stay on a failed node to {seconds} s", draft)
+        yield Proposal(f"Set tolerationSeconds, so that the pods leave a failed node after {seconds}s", draft)
 
 
 def write_timeouts(verifier: Verifier, current: Verification) -> Iterator[Proposal]:
@@ -67,7 +67,7 @@ def write_timeouts(verifier: Verifier, current: Verification) -> Iterator[Propos
     missing = [taint for taint in _FAILED_NODE_TAINTS if not tolerates(current.draft.tolerations, taint)]
     if missing and seconds is not None:
         draft = current.draft.with_added(Toleration.of(taint, seconds) for taint in missing)
-        yield Proposal(f"Limit its stay on a failed node to {seconds} s", draft)
+        yield Proposal(f"Set tolerationSeconds, so that the pods leave a failed node after {seconds}s", draft)
 
 
 def _excused_taints(verifier: Verifier, current: Verification) -> list[Taint]:
@@ -116,7 +116,7 @@ def _propose_timeouts_above(draft: Draft, unwanted: list[Taint], seconds: int) -
             timed_entries.append(DraftToleration(Toleration.of(taint, seconds)))
     if timed_entries:
         with_timeouts = draft.with_entries([*timed_entries, *draft.entries])
-        yield Proposal(f"Limit its stay on a failed node to {seconds} s", with_timeouts)
+        yield Proposal(f"Set tolerationSeconds, so that the pods leave a failed node after {seconds}s", with_timeouts)
 
 
 def _propose_replacement(
@@ -146,7 +146,7 @@ def _propose_replacement(
     position = draft.entries.index(wide_entries[0])
     narrowed = draft.with_entries([*kept_entries[:position], *new_entries, *kept_entries[position:]])
     if new_entries:
-        return Proposal(f"Narrow {join_words(removed)} to what it needs", narrowed)
+        return Proposal(f"Replace {join_words(removed)} with only the tolerations that the workload needs", narrowed)
     return Proposal(f"Remove {join_words(removed)}", narrowed)
 
 

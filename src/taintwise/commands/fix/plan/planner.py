@@ -119,7 +119,12 @@ class _RemedySearch:
                 continue
             after = self._verifier.verify(offer.draft)
             if harm := self._verifier.why_unsafe(self.current, after):
-                refusals.append(Refusal(f"The change ({offer.summary}) is not made, because it would {harm}"))
+                refusals.append(
+                    Refusal(
+                        f"taintwise tried this change: {offer.summary}. The change was not made, "
+                        f"because it would {harm}"
+                    )
+                )
             elif has_helped(self.current, after, rules):
                 self.current = after
                 self.steps.append(offer.summary)
@@ -134,5 +139,5 @@ class _RemedySearch:
         if refusal := self.refusals.get(finding.rule):
             return Unfixed(finding, refusal.reason, refusal.choices)
         if finding.rule not in _VALIDITY_RULES and self.current.findings_of_rules(_VALIDITY_RULES):
-            return Unfixed(finding, "Its tolerations must be valid first.")
+            return Unfixed(finding, "Correct the workload's invalid tolerations first, and then run fix again.")
         return Unfixed.without_automatic_fix(finding)

@@ -67,13 +67,15 @@ def _why_input_is_partial(state: ClusterState) -> str:
         return ""
     for node in cluster.nodes:
         if node.origin.kind is OriginKind.DESCRIBE:
-            return f"Node {node.name} is pasted text, and a paste may leave other nodes out."
+            return f"Node {node.name} comes from pasted kubectl describe output, which may leave out other nodes."
     names = {node.name for node in cluster.nodes}
     for pod in cluster.pods:
         if names and pod.occupies_node and pod.node not in names:
             return f"Pod {pod.key} runs on node {pod.node}, which is not in the input."
     if cluster.nodes and _autoscaler_may_have_more_pools(state):
-        return "An autoscaler runs in the cluster, so a pool may be at zero nodes, and the input does not define it."
+        return (
+            "An autoscaler runs in the cluster, so there may be a pool with zero nodes that the input does not define."
+        )
     return ""
 
 
@@ -105,7 +107,7 @@ def _unmet_demands(state: ClusterState, workload: Workload, template: PodTemplat
         if runtime is None or not runtime.node_selector:
             yield f"The input does not show which nodes have the RuntimeClass {shape.runtime_class}."
     if shape.affinity and not any(pod.occupies_node for pod in workload.pods):
-        yield "The workload must run beside other pods (podAffinity), and those pods may run on any pool."
+        yield "The workload must run near other pods (podAffinity), and those pods may run on any pool."
     for variant in (template, *_affinity_alternatives(template), *_pods_with_own_volumes(state, workload, template)):
         if reason := _why_nothing_fits(state, variant):
             yield reason
@@ -132,10 +134,16 @@ def _unknown_volumes(state: ClusterState, workload: Workload, template: PodTempl
     for claim in (*template.claims, *replica_claims):
         volume = state.cluster.volumes.get((template.namespace, claim))
         if volume is None or not volume.name:
-            yield f"The input has no PersistentVolume for the claim {claim}, so it does not show which nodes reach it."
+            yield (
+                f"The input has no PersistentVolume for the claim {claim}, "
+                "so taintwise does not know which nodes can mount the volume."
+            )
     # `storage_classes` has one entry for each of the volumeClaimTemplates.
     if len(replica_claims) < workload.replicas * len(workload.storage_classes):
-        yield "The input lacks the PersistentVolumes of the volumeClaimTemplates, which only some nodes may reach."
+        yield (
+            "The input lacks the PersistentVolumes of the volumeClaimTemplates, "
+            "so taintwise does not know which nodes can mount those volumes."
+        )
 
 
 def _unmet_preferences(state: ClusterState, template: PodTemplate) -> Iterator[str]:
@@ -201,9 +209,9 @@ def _why_nothing_fits(state: ClusterState, template: PodTemplate) -> str:
         on_pool = any(taint.key == resource for pool in pools for taint in pool.taints)
         on_node = any(node.allocatable is not None for node in nodes)
         if not (on_pool or on_node):
-            return f"The workload requests {resource}, and the input shows no node or pool that has it."
+            return f"The workload requests {resource}, and the input shows no node or pool with that resource."
     if template.shape.resource_claims and (not nodes or state.unknowns_on_nodes(template)):
-        return "The workload claims devices, and the input shows no node that has them."
+        return "The workload claims devices, and the input shows no node with those devices."
     if nodes:
         return ""
     # A pool's definition gives no node size either, so a pool is no evidence for a pod that is too big for the nodes.
@@ -212,7 +220,7 @@ def _why_nothing_fits(state: ClusterState, template: PodTemplate) -> str:
     )
     sized = find_placement(state, template.with_shape(requests=sizes))
     if not sized.nodes and sized.filter_result.feasible_ignoring(Filter.RESOURCES, Filter.POD_AFFINITY):
-        return "The workload requests more than any node in the input has."
+        return "The workload requests more resources than any node in the input has."
     if pools:
         return ""
     result = placement.filter_result
@@ -220,8 +228,8 @@ def _why_nothing_fits(state: ClusterState, template: PodTemplate) -> str:
         blocker.clause for blocker in result.blockers(state.initial.index.all) if blocker.filter is not Filter.TAINTS
     ]
     if unmet:
-        return f"No node or pool in the input is known to suit the workload: {unmet[0]}."
-    return "No node or pool in the input is known to suit the workload."
+        return f"No node or pool in the input is known to fit the workload: {unmet[0]}."
+    return "No node or pool in the input is known to fit the workload."
 
 
 def _fitting_pools(state: ClusterState, template: PodTemplate) -> list[Pool]:

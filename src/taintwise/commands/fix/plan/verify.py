@@ -125,7 +125,7 @@ class Verifier:
         old_ranks = {_identity(finding): finding.severity.rank for finding in before.findings + before.other_findings}
         for finding in after.findings + after.other_findings:
             if finding.severity.rank < old_ranks.get(_identity(finding), Severity.NOTE.rank):
-                return f"bring a new {finding.severity}, {finding.rule}: {finding.message}"
+                return f"cause a new {finding.severity} ({finding.rule}): {finding.message}"
         return ""
 
 
