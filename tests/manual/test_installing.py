@@ -18,3 +18,5 @@ def test_the_wheel_checks_the_examples(tmp_path):
     done = subprocess.run(command, cwd=tmp_path / "site", capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (1, "")
     assert "Deployment/kube-system/coredns" in done.stdout
+    # The rules' pages are Markdown files, which must be in the wheel too.
+    assert (tmp_path / "site/taintwise/commands/check/rules/pages/agent-gap.md").exists()

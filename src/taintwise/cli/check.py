@@ -20,17 +20,35 @@ Format = Literal["text", "json", "sarif", "junit", "github", "markdown", "html"]
 @taking_inputs
 def check(
     inputs: Inputs,
-    paths: Annotated[list[str] | None, Argument(metavar="PATH", help="Files, folders, or -.")] = None,
-    output: Annotated[Format, Option("--output", "-o")] = "text",
+    paths: Annotated[
+        list[str] | None, Argument(metavar="PATH", help="The files and folders to check, or - for standard input.")
+    ] = None,
+    output: Annotated[Format, Option("--output", "-o", help="The output format.")] = "text",
     output_file: OutputFile = None,
     fail_on: Annotated[
-        Literal["error", "warning", "note", "never"], Option(help="Exit 1 at this severity or above.")
+        Literal["error", "warning", "note", "never"],
+        Option(help="Exit with 1 if a finding has this severity or a higher severity."),
     ] = "error",
-    baseline: Annotated[str | None, Option(metavar="FILE", help="Report only findings that it lacks.")] = None,
-    write_baseline: Annotated[bool, Option("--write-baseline", help="Put today's findings in the baseline.")] = False,
+    baseline: Annotated[
+        str | None, Option(metavar="FILE", help="Report only findings that are not in this baseline file.")
+    ] = None,
+    write_baseline: Annotated[
+        bool, Option("--write-baseline", help="Save the current findings in the --baseline file.")
+    ] = False,
     selector: LabelSelector = None,
 ) -> None:
-    """Find taint and toleration faults in files, or with no paths in the live cluster."""
+    """Find taint and toleration mistakes in files or in a live cluster.
+
+    With no PATH and no -f, the cluster of your kubeconfig is checked. Exits with 1 if a finding is an error, or has
+    the severity of --fail-on.
+
+    \b
+    Examples:
+      # Check a repository.
+      taintwise check .
+      # Check the live cluster, and fail on warnings too.
+      taintwise check --fail-on warning
+    """
     if write_baseline and not baseline:
         raise InputError("--write-baseline needs a file: add --baseline FILE")
     threshold = None if fail_on == "never" else Severity(fail_on)

@@ -12,21 +12,31 @@ from taintwise.commands.diff.loading import load_versions
 from taintwise.commands.diff.report import diff_json, diff_markdown, diff_text
 from taintwise.model.cluster import Inventory
 
-_VERSION_HELP = "A file, a folder, a git revision, or REV:PATH."
-
 
 @taking_inputs
 def diff(
     inputs: Inputs,
-    old: Annotated[str, Argument(metavar="OLD", help=_VERSION_HELP)],
-    new: Annotated[str, Argument(metavar="NEW", help=_VERSION_HELP)],
-    output: Annotated[Literal["text", "json", "markdown"], Option("--output", "-o")] = "text",
+    old: Annotated[
+        str,
+        Argument(metavar="OLD", help="The version before the change: a file, a folder, a git revision, or REV:PATH."),
+    ],
+    new: Annotated[str, Argument(metavar="NEW", help="The version after the change, in any of the same forms.")],
+    output: Annotated[
+        Literal["text", "json", "markdown"], Option("--output", "-o", help="The output format.")
+    ] = "text",
     output_file: OutputFile = None,
     selector: LabelSelector = None,
 ) -> None:
-    """Show what a change does to placement, drains, failures and boots. -f is what both share.
+    """Show how a change affects scheduling, drains, node failures and boots.
 
-    Exits 1 on a regression.
+    Use -f for files that both versions share, such as the nodes. Exits with 1 if the change makes something worse.
+
+    \b
+    Examples:
+      # Compare the working folder with the main branch.
+      taintwise diff origin/main .
+      # Compare two manifests on the same nodes.
+      taintwise diff old.yaml new.yaml -f nodes.yaml
     """
 
     def load(paths: list[str], version_policy: list[str]) -> Inventory:

@@ -20,21 +20,23 @@ from taintwise.model.cluster import Cluster
 from taintwise.model.errors import InputError
 
 _NO_DELETION = (
-    "--disable-eviction is not supported: it deletes pods without asking their PodDisruptionBudgets, so the rehearsal "
-    "could promise nothing. To get past a PodDisruptionBudget, use --keep-available, or change that budget"
+    "--disable-eviction is not supported, because it deletes pods without checking their PodDisruptionBudgets. "
+    "If a PodDisruptionBudget blocks the drain, use --keep-available, or change the PodDisruptionBudget"
 )
 
 
 def drain(
-    nodes: Annotated[list[str] | None, Argument(metavar="NODE", help="The nodes to drain.")] = None,
-    selector: Annotated[str | None, Option("--selector", "-l", metavar="LABELS", help="Nodes by label.")] = None,
-    pool: Annotated[str | None, Option(metavar="NAME", help="The nodes of this pool.")] = None,
-    zone: Annotated[str | None, Option(metavar="NAME", help="The nodes in this zone.")] = None,
+    nodes: Annotated[list[str] | None, Argument(metavar="NODE", help="The names of the nodes to drain.")] = None,
+    selector: Annotated[
+        str | None, Option("--selector", "-l", metavar="LABELS", help="Drain the nodes with these labels.")
+    ] = None,
+    pool: Annotated[str | None, Option(metavar="NAME", help="Drain the nodes of this pool.")] = None,
+    zone: Annotated[str | None, Option(metavar="NAME", help="Drain the nodes in this zone.")] = None,
     dry_run: Annotated[
         str,
         Option(
             metavar="[=client|server|none]",
-            help="Stop after the rehearsal. With =server, the API server also checks each eviction.",
+            help="Only rehearse the drain, and change nothing. With =server, the API server also checks each eviction.",
             show_default=False,
         ),
     ] = "none",
@@ -43,53 +45,104 @@ def drain(
         Option(
             "--exec",
             metavar="COMMAND",
-            help="Upgrade in place: drain each node, run this with $TAINTWISE_NODE set, and uncordon the node.",
+            help="Upgrade in place: drain each node, run this command with $TAINTWISE_NODE set to the node's name, "
+            "and then uncordon the node.",
         ),
     ] = None,
     wait_for_jobs: Annotated[
-        bool, Option("--wait-for-jobs", help="Let Jobs' pods finish instead of evicting them, within --timeout.")
+        bool,
+        Option(
+            "--wait-for-jobs",
+            help="Wait for the pods of Jobs to finish instead of evicting them. --timeout still applies.",
+        ),
     ] = False,
     reason: Annotated[
-        str, Option(metavar="TEXT", help="Why; it goes into the Events and the node's record.", show_default=False)
+        str,
+        Option(
+            metavar="TEXT",
+            help="Why you are draining. The text is saved in the Events and on the node.",
+            show_default=False,
+        ),
     ] = "",
     keep_available: Annotated[
-        bool, Option("--keep-available", help="Start the replacement before a Deployment's only Ready pod goes.")
+        bool, Option("--keep-available", help="Start a replacement before evicting a Deployment's only Ready pod.")
     ] = False,
     accept: Annotated[
-        list[str] | None, Option(metavar="OUTCOME,...", help=f"Go on in spite of {', '.join(ACCEPTABLE_WORDS)}.")
+        list[str] | None,
+        Option(
+            metavar="OUTCOME,...",
+            help=f"Drain even if the rehearsal finds these outcomes: {', '.join(ACCEPTABLE_WORDS)}.",
+        ),
     ] = None,
     max_unavailable: Annotated[
         str | None,
-        Option(metavar="N|N%", help="How many of the nodes lose pods at a time; by default all, or 1 with --exec."),
+        Option(
+            metavar="N|N%", help="How many nodes to drain at a time. The default is all the nodes, or 1 with --exec."
+        ),
     ] = None,
-    undo: Annotated[bool, Option("--undo", help="Take off what a drain has put on, and nothing else.")] = False,
-    ignore_daemonsets: Annotated[bool, Option("--ignore-daemonsets", help="Leave DaemonSets' pods there.")] = False,
+    undo: Annotated[
+        bool, Option("--undo", help="Remove the cordons and other changes that taintwise drain made on the nodes.")
+    ] = False,
+    ignore_daemonsets: Annotated[
+        bool,
+        Option("--ignore-daemonsets", help="Continue if the nodes have DaemonSet pods, and leave those pods running."),
+    ] = False,
     delete_emptydir_data: Annotated[
-        bool, Option("--delete-emptydir-data", help="Also evict pods with an emptyDir, whose data is then lost.")
+        bool,
+        Option(
+            "--delete-emptydir-data",
+            help="Also evict pods that use an emptyDir volume. The data in the volume is lost.",
+        ),
     ] = False,
     force: Annotated[bool, Option("--force", help="Also evict pods that no controller would recreate.")] = False,
-    grace_period: Annotated[int, Option(metavar="SECONDS", help="For each pod to end; if negative, its own.")] = -1,
-    timeout: Annotated[str, Option(metavar="TIME", help="For each node, before giving up; 0 is none.")] = "0s",
-    pod_selector: Annotated[str, Option(metavar="LABELS", help="Evict only these pods.", show_default=False)] = "",
+    grace_period: Annotated[
+        int,
+        Option(
+            metavar="SECONDS",
+            help="How long each pod gets to shut down. If negative, the pod's own grace period is used.",
+        ),
+    ] = -1,
+    timeout: Annotated[
+        str, Option(metavar="TIME", help="How long to wait for each node before giving up. 0s means no limit.")
+    ] = "0s",
+    pod_selector: Annotated[
+        str, Option(metavar="LABELS", help="Evict only the pods with these labels.", show_default=False)
+    ] = "",
     skip_wait_for_delete_timeout: Annotated[
-        int, Option(metavar="SECONDS", help="Do not wait for a pod whose deletionTimestamp is older than this.")
+        int,
+        Option(
+            metavar="SECONDS",
+            help="Do not wait for a pod whose deletionTimestamp is older than this. 0 turns this off.",
+        ),
     ] = 0,
     disable_eviction: Annotated[bool, Option("--disable-eviction", hidden=True)] = False,
     # kubectl takes a namespace for every command, and its drain ignores the namespace too.
     _namespace: Annotated[str | None, Option("--namespace", "-n", hidden=True)] = None,
     installation: Annotated[
-        str | None, Option(metavar="NAMESPACE/NAME", help="Whose limits hold, if several controllers run.")
+        str | None,
+        Option(
+            metavar="NAMESPACE/NAME",
+            help="The taintwise controller whose limits apply. Needed only if several controllers run in the cluster.",
+        ),
     ] = None,
-    output: Annotated[Literal["text", "json"], Option("--output", "-o")] = "text",
+    output: Annotated[Literal["text", "json"], Option("--output", "-o", help="The output format.")] = "text",
     files: Files = None,
     policy: Policies = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     verbose: Verbose = False,
 ) -> None:
-    """Rehearse a drain, and carry it out if it harms nothing. It takes the flags of kubectl drain.
+    """Rehearse a drain, and then drain the nodes if the rehearsal finds no harm.
 
-    If it is interrupted, run it again to go on. With --dry-run -f DUMP no cluster is needed.
+    The flags of kubectl drain work here too. If a drain is interrupted, run the same command again to continue. To
+    rehearse without a cluster, use --dry-run with -f and a dump of the cluster.
+
+    \b
+    Examples:
+      # See what a drain would do.
+      taintwise drain node-1 --ignore-daemonsets --dry-run
+      # Drain a pool, two nodes at a time.
+      taintwise drain --pool old --ignore-daemonsets --max-unavailable 2
     """
     if disable_eviction:
         raise InputError(_NO_DELETION)
@@ -116,7 +169,7 @@ def drain(
     dry_run_kind = _parse_dry_run(dry_run)
     is_dry_run = dry_run_kind != "none"
     if files and (undo or dry_run_kind != "client"):
-        raise InputError("files can only be rehearsed on: -f needs --dry-run, and does not go with --undo")
+        raise InputError("-f needs --dry-run and cannot be used with --undo, because a file is not a live cluster")
 
     access = None if files else access_for(options, kubeconfig, context)
     cluster = Inputs(files=files, policy=policy, kubeconfig=kubeconfig, context=context).load().single()
@@ -156,7 +209,7 @@ def _parse_dry_run(value: str) -> str:
     if value in FALSE_WORDS:
         return "none"
     if value not in ("client", "server", "none"):
-        raise InputError(f"--dry-run={value}: write --dry-run, or --dry-run=client, server or none")
+        raise InputError(f"--dry-run={value} is not valid: write --dry-run, or --dry-run=client, server or none")
     return value
 
 

@@ -16,22 +16,34 @@ from taintwise.model.errors import InputError
 def explain(
     inputs: Inputs,
     target: Annotated[
-        list[str] | None, Argument(metavar="KIND/NAME", help="Such as pod/web-0, deploy/web or node/n1.")
+        list[str] | None,
+        Argument(metavar="KIND/NAME", help="The object to explain, such as pod/web-0, deploy/web or node/n1."),
     ] = None,
-    pending: Annotated[bool, Option("--pending", help="Every Pending pod, grouped by cause.")] = False,
-    output: Annotated[Literal["text", "json"], Option("--output", "-o")] = "text",
+    pending: Annotated[bool, Option("--pending", help="Explain every Pending pod, grouped by cause.")] = False,
+    output: Annotated[Literal["text", "json"], Option("--output", "-o", help="The output format.")] = "text",
     output_file: OutputFile = None,
     selector: LabelSelector = None,
     cluster_name: ClusterName = "",
 ) -> None:
-    """Say why a pod or a workload can or cannot run, or what a node holds back."""
+    """Explain where a pod or workload can run, or which pods a node keeps out.
+
+    With no -f, the cluster of your kubeconfig is read. Exits with 1 if a pod cannot be scheduled or cannot be
+    evicted.
+
+    \b
+    Examples:
+      # Find out why a pod is Pending.
+      taintwise explain pod/web-0 -n shop
+      # See where a Deployment in your files can run.
+      taintwise explain deploy/web -f .
+    """
     if pending == bool(target):
-        raise InputError("give one KIND/NAME, such as pod/web-0, or --pending")
+        raise InputError("give one KIND/NAME to explain, such as pod/web-0, or use --pending, but not both")
     # As for kubectl, the target is either one word, KIND/NAME, or the two words KIND NAME.
     if target and len(target) > 1 and (len(target) > 2 or "/" in "".join(target)):
-        raise InputError("explain takes one KIND/NAME; give files with -f")
+        raise InputError("explain takes only one KIND/NAME. To read files, give them with -f")
     if selector and not pending:
-        raise InputError("--selector goes with --pending")
+        raise InputError("--selector can only be used with --pending")
     inventory = inputs.load()
     answer: Explanation | NodeExplanation | PendingPods
     if target:

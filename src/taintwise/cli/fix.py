@@ -14,23 +14,48 @@ from taintwise.model.connection import connection_flags
 @taking_inputs
 def fix(
     inputs: Inputs,
-    paths: Annotated[list[str] | None, Argument(metavar="PATH", help="Files, folders, or -.")] = None,
-    write: Annotated[bool, Option("--write", help="Apply the diff to the files. A cluster is never changed.")] = False,
+    paths: Annotated[
+        list[str] | None, Argument(metavar="PATH", help="The files and folders to fix, or - for standard input.")
+    ] = None,
+    write: Annotated[bool, Option("--write", help="Edit the files, instead of only printing the diff.")] = False,
     allow_pool: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Let workloads that are kept out into this dedicated pool.")
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="Add tolerations for this dedicated pool to the workloads that its taints keep out. Can be repeated.",
+        ),
     ] = None,
     assume_no_other_taints: Annotated[
-        bool, Option("--assume-no-other-taints", help="Narrow without the nodes: keep control-plane and boot taints.")
+        bool,
+        Option(
+            "--assume-no-other-taints",
+            help="Narrow a toleration that matches every taint, even if the input has no nodes or pools. Only "
+            "tolerations for control-plane and boot taints are kept.",
+        ),
     ] = False,
     toleration_seconds: Annotated[
         int | None,
-        Option(metavar="N", help="How long a pod stays on a failed node. Also clears implicit-eviction-timeout."),
+        Option(
+            metavar="N",
+            help="How many seconds a pod may stay on a failed node. With this flag, implicit-eviction-timeout is "
+            "fixed too.",
+        ),
     ] = None,
-    output: Annotated[Literal["text", "json", "patch"], Option("--output", "-o")] = "text",
+    output: Annotated[Literal["text", "json", "patch"], Option("--output", "-o", help="The output format.")] = "text",
     output_file: OutputFile = None,
     selector: LabelSelector = None,
 ) -> None:
-    """Print the least change that clears the findings, as a diff. Exits 1 while an error remains."""
+    """Print the smallest change that fixes the findings, as a diff.
+
+    A cluster is never changed. Exits with 1 while an error remains, even if its fix was printed.
+
+    \b
+    Examples:
+      # See the proposed changes.
+      taintwise fix .
+      # Edit the files, using the nodes of the live cluster.
+      taintwise fix apps/ --cluster --write
+    """
     result = api.fix(
         inputs.load(*(paths or ())),
         write=write,

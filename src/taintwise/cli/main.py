@@ -45,12 +45,25 @@ def _print_version(wanted: bool) -> None:
 
 
 def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the taintwise version and exit.")
+    ] = False,
 ) -> None:
     """Check, explain, simulate, fix and enforce Kubernetes taints and tolerations.
 
-    Exit codes: 0 fine; 1 a finding, a harmful outcome or a regression; 2 bad usage or input; 3 the cluster, or a
-    source for pull, is unreachable or refuses.
+    \b
+    Exit codes:
+      0  Success.
+      1  There is a finding, a harmful outcome or a regression.
+      2  The command line or an input file is not valid.
+      3  The cluster or a download source is unreachable or refuses access.
+
+    \b
+    Examples:
+      # Check a repository.
+      taintwise check .
+      # Read about a command.
+      taintwise explain --help
     """
 
 

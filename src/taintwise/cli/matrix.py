@@ -14,12 +14,22 @@ from taintwise.commands.matrix.report import matrix_json, matrix_text
 @taking_inputs
 def matrix(
     inputs: Inputs,
-    output: Annotated[Literal["text", "json", "html"], Option("--output", "-o")] = "text",
+    output: Annotated[Literal["text", "json", "html"], Option("--output", "-o", help="The output format.")] = "text",
     output_file: OutputFile = None,
     selector: LabelSelector = None,
     cluster_name: ClusterName = "",
 ) -> None:
-    """Show which pools each workload may run on, and which taint keeps it off the others."""
+    """Show which pools each workload can run on, and which taints keep it off the others.
+
+    With no -f, the cluster of your kubeconfig is read.
+
+    \b
+    Examples:
+      # Show the table for a repository.
+      taintwise matrix -f .
+      # Save the table for the live cluster as a web page.
+      taintwise matrix -o html --output-file matrix.html
+    """
     result = api.matrix(inputs.load(), namespace=inputs.namespace, selector=selector, cluster_name=cluster_name)
     if output == "json":
         report = matrix_json(result)

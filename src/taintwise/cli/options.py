@@ -17,30 +17,64 @@ from taintwise.model.unread import Unread, UnreadError
 from taintwise.sources.load import load
 
 Files = Annotated[
-    list[str] | None, Option("--filename", "-f", metavar="PATH", help="A file, a folder, or - for standard input.")
+    list[str] | None,
+    Option(
+        "--filename", "-f", metavar="PATH", help="Read this file or folder, or - for standard input. Can be repeated."
+    ),
 ]
-Kubeconfig = Annotated[str | None, Option("--kubeconfig", metavar="FILE", help="As for kubectl.")]
-Context = Annotated[str | None, Option("--context", metavar="NAME", help="As for kubectl.")]
-Namespace = Annotated[str | None, Option("--namespace", "-n", metavar="NAME", help="Only this one; by default, all.")]
-LabelSelector = Annotated[str | None, Option("--selector", "-l", metavar="LABELS", help="As for kubectl.")]
+Kubeconfig = Annotated[
+    str | None, Option("--kubeconfig", metavar="FILE", help="Use this kubeconfig file to reach the cluster.")
+]
+Context = Annotated[str | None, Option("--context", metavar="NAME", help="Use this context of the kubeconfig.")]
+Namespace = Annotated[
+    str | None,
+    Option("--namespace", "-n", metavar="NAME", help="Look only at this namespace. The default is all namespaces."),
+]
+LabelSelector = Annotated[
+    str | None,
+    Option("--selector", "-l", metavar="LABELS", help="Look only at workloads with these labels, such as app=web."),
+]
 Policies = Annotated[
     list[str] | None,
-    Option("--policy", metavar="FILE", help="A Policy; by default taintwise.yaml, else the deployed one."),
+    Option(
+        "--policy",
+        metavar="FILE",
+        help="Read the policy from this file. Can be repeated. The default is taintwise.yaml, or else the policy"
+        " of the controller in the cluster.",
+    ),
 ]
 Installation = Annotated[
-    str | None, Option(metavar="NAMESPACE/NAME", help="A deployed controller; by default the only one that runs.")
+    str | None,
+    Option(
+        metavar="NAMESPACE/NAME",
+        help="The taintwise controller to use. Needed only if several controllers run in the cluster.",
+    ),
 ]
 ClusterName = Annotated[
-    str, Option(metavar="NAME", help="Which cluster, if the inputs hold several.", show_default=False)
+    str, Option(metavar="NAME", help="The cluster to use, if the files define several clusters.", show_default=False)
 ]
-OutputFile = Annotated[str | None, Option(metavar="FILE", help="Write the report here and not to standard output.")]
-Exclude = Annotated[list[str] | None, Option(metavar="PATTERN", help="Leave out, as in .gitignore.")]
-ValuesFiles = Annotated[list[str] | None, Option(metavar="FILE", help="Values for Helm charts.")]
-SetValues = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="As for helm.")]
-VarFiles = Annotated[list[str] | None, Option(metavar="FILE", help="Variables for Terraform.")]
-Verbose = Annotated[bool, Option("--verbose", "-v", help="List all that was not judged or was assumed.")]
+OutputFile = Annotated[str | None, Option(metavar="FILE", help="Write to this file instead of standard output.")]
+Exclude = Annotated[
+    list[str] | None,
+    Option(metavar="PATTERN", help="Skip the paths that match this .gitignore pattern. Can be repeated."),
+]
+ValuesFiles = Annotated[
+    list[str] | None, Option(metavar="FILE", help="Render Helm charts with this values file. Can be repeated.")
+]
+SetValues = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set a Helm value, like helm --set. Can be repeated.")
+]
+VarFiles = Annotated[
+    list[str] | None, Option(metavar="FILE", help="Read Terraform variables from this file. Can be repeated.")
+]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="List everything that was not checked, and every assumption.")]
 RunHelmfile = Annotated[
-    bool, Option("--run-helmfile", help="Have helmfile fill in its templates, which can run commands.")
+    bool,
+    Option(
+        "--run-helmfile",
+        help="Run helmfile to render its templates. Templates can run commands, so use this only for files that "
+        "you trust.",
+    ),
 ]
 
 
@@ -52,7 +86,7 @@ def exit_if_broken(unread: Sequence[Unread]) -> None:
             by_reason.setdefault(entry.reason, []).append(entry)
     for first, *others in by_reason.values():
         error = UnreadError(first)
-        more = f" The same holds for {plural(len(others), 'other input')}." if others else ""
+        more = f" The same problem affects {plural(len(others), 'other input')}." if others else ""
         complain(InputError(error.cause + more, error.file, error.line))
     if by_reason:
         raise Exit(InputError.exit_code)
@@ -64,7 +98,9 @@ class Inputs:
 
     files: Files = None
     policy: Policies = None
-    cluster: Annotated[bool, Option("--cluster", help="Lay the files over the live cluster.")] = False
+    cluster: Annotated[
+        bool, Option("--cluster", help="Read the live cluster too, as if the files were applied to it.")
+    ] = False
     kubeconfig: Kubeconfig = None
     context: Context = None
     installation: Installation = None
@@ -74,7 +110,9 @@ class Inputs:
     set_values: SetValues = None
     var_file: VarFiles = None
     verbose: Verbose = False
-    fail_on_unread: Annotated[bool, Option("--fail-on-unread", help="Exit 1 if anything was not judged.")] = False
+    fail_on_unread: Annotated[bool, Option("--fail-on-unread", help="Exit with 1 if any input was not checked.")] = (
+        False
+    )
     run_helmfile: RunHelmfile = False
 
     def exit(self, has_failed: bool, unread: Sequence[Unread]) -> Exit:
@@ -109,15 +147,19 @@ class Inputs:
 class _ConnectionOptions:
     """kubectl's flags for the requests to a cluster. Every command that has --kubeconfig has these flags too."""
 
-    as_user: Annotated[str | None, Option("--as", metavar="USER", help="Act as this user, as for kubectl.")] = None
-    as_group: Annotated[list[str] | None, Option(metavar="GROUP", help="With --as: be in this group.")] = None
-    as_uid: Annotated[str | None, Option(metavar="UID", help="With --as: have this UID.")] = None
-    request_timeout: Annotated[
-        str | None, Option(metavar="TIME", help="How long to wait for the API server's reply; by default 60s.")
-    ] = None
-    chunk_size: Annotated[int, Option(metavar="N", min=0, help="Objects in each page of a list; 0 for one page.")] = (
-        DEFAULT_PAGE_SIZE
+    as_user: Annotated[str | None, Option("--as", metavar="USER", help="Impersonate this user, like kubectl --as.")] = (
+        None
     )
+    as_group: Annotated[
+        list[str] | None, Option(metavar="GROUP", help="Impersonate this group. Needs --as. Can be repeated.")
+    ] = None
+    as_uid: Annotated[str | None, Option(metavar="UID", help="Impersonate this UID. Needs --as.")] = None
+    request_timeout: Annotated[
+        str | None, Option(metavar="TIME", help="How long to wait for the API server to reply. The default is 60s.")
+    ] = None
+    chunk_size: Annotated[
+        int, Option(metavar="N", min=0, help="How many objects to request in each page of a list. 0 turns paging off.")
+    ] = DEFAULT_PAGE_SIZE
 
     def parse(self) -> ConnectionFlags:
         """Return the parsed flags, or raise InputError."""

@@ -11,25 +11,50 @@ from taintwise.model.units import Duration
 
 
 def override(
-    verb: Annotated[Literal["hold", "open", "retry", "pause", "clear"], Argument(metavar="VERB")],
-    nodes: Annotated[list[str] | None, Argument(metavar="NODE", help="With none, the whole cluster.")] = None,
-    duration: Annotated[str | None, Option("--for", metavar="TIME", help="When it expires; by default 1h.")] = None,
-    reason: Annotated[str, Option(metavar="TEXT", help="Shown in status and Events.", show_default=False)] = "",
-    output: Annotated[Literal["text", "json"], Option("--output", "-o")] = "text",
+    verb: Annotated[
+        Literal["hold", "open", "retry", "pause", "clear"],
+        Argument(metavar="VERB", help="What to do: hold, open, retry, pause or clear."),
+    ],
+    nodes: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="NODE",
+            help="The names of the nodes. For pause and clear, leave out the names to mean the whole cluster.",
+        ),
+    ] = None,
+    duration: Annotated[
+        str | None, Option("--for", metavar="TIME", help="How long the override lasts. The default is 1h.")
+    ] = None,
+    reason: Annotated[
+        str,
+        Option(
+            metavar="TEXT",
+            help="Why you are overriding. The text is shown by taintwise status and in Events.",
+            show_default=False,
+        ),
+    ] = "",
+    output: Annotated[Literal["text", "json"], Option("--output", "-o", help="The output format.")] = "text",
     installation: Installation = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Overrule the deployed controller for a time: hold, open, retry, pause or clear.
+    """Temporarily override what the controller does to some nodes.
 
     \b
-    hold   keep new pods off the nodes, and evict nothing there
-    open   take our taints and our cordon off them, ready or not
-    retry  start a failed drain again, and forget backoffs
-    pause  start no disruption there, or with no NODE anywhere
-    clear  end their override, or with no NODE the cluster's pause
+    hold   Keep new pods off the nodes, and evict no pod from them.
+    open   Remove taintwise's taints and cordon, even if not ready.
+    retry  Start a failed drain again, and reset the backoff delays.
+    pause  Start no new disruption on the nodes, or in the cluster.
+    clear  End the nodes' override, or the pause of the cluster.
 
-    No override lifts the limits.
+    The policy's limits still apply during an override.
+
+    \b
+    Examples:
+      # Let pods onto a node whose gate is stuck.
+      taintwise override open worker-7 --for 30m --reason "broken probe"
+      # Pause all disruption for two hours.
+      taintwise override pause --for 2h
     """
     # Imported here, so that `taintwise --help` loads no HTTP stack.
     from taintwise.commands.status.override import OverrideRequest, OverrideRun

@@ -22,10 +22,17 @@ from taintwise.model.errors import InputError, SourceError
 
 
 def pull(
-    paths: Annotated[list[str] | None, Argument(metavar="PATH", help="Files and folders; by default this one.")] = None,
+    paths: Annotated[
+        list[str] | None,
+        Argument(metavar="PATH", help="The files and folders to read. The default is the current folder."),
+    ] = None,
     files: Files = None,
     revision: Annotated[
-        list[str] | None, Option(metavar="REV", help="Also pull what this git revision names, for `diff`.")
+        list[str] | None,
+        Option(
+            metavar="REV",
+            help="Also download what the files need at this git revision, for taintwise diff. Can be repeated.",
+        ),
     ] = None,
     policy: Policies = None,
     exclude: Exclude = None,
@@ -33,12 +40,19 @@ def pull(
     set_values: SetValues = None,
     var_file: VarFiles = None,
     run_helmfile: RunHelmfile = False,
-    output: Annotated[Literal["text", "json"], Option("--output", "-o")] = "text",
+    output: Annotated[Literal["text", "json"], Option("--output", "-o", help="The output format.")] = "text",
     verbose: Verbose = False,
 ) -> None:
-    """Download the charts, git repositories and Terraform modules that the files name.
+    """Download the Helm charts, git repositories and Terraform modules that your files use.
 
-    They go to $TAINTWISE_CACHE, or else to the user's cache folder. No other command downloads.
+    Downloads are saved in $TAINTWISE_CACHE, or else in your user's cache folder. No other command downloads anything.
+
+    \b
+    Examples:
+      # Download what this repository needs.
+      taintwise pull
+      # Also download what the main branch needs, before a diff.
+      taintwise pull --revision origin/main
     """
     style = style_for(verbose=verbose)
 

@@ -24,78 +24,169 @@ from taintwise.model.units import Duration
 
 
 def run(
-    policy: Annotated[list[str] | None, Option(metavar="FILE", help="A Policy; by default taintwise.yaml.")] = None,
-    once: Annotated[bool, Option("--once", help="Make one pass, print its actions, and exit.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Write nothing, but for --tls-self-issue.")] = False,
-    cleanup: Annotated[bool, Option("--cleanup", help="Remove all our taints, cordons and records, and exit.")] = False,
-    print_policy: Annotated[bool, Option("--print-policy", help="Show the policy as loaded, and exit.")] = False,
-    watch_policies: Annotated[bool, Option("--watch-policies", help="Merge in the cluster's Policy objects.")] = False,
+    policy: Annotated[
+        list[str] | None,
+        Option(metavar="FILE", help="Read the policy from this file. Can be repeated. The default is taintwise.yaml."),
+    ] = None,
+    once: Annotated[bool, Option("--once", help="Apply the policy once, print the actions, and exit.")] = False,
+    dry_run: Annotated[
+        bool,
+        Option(
+            "--dry-run",
+            help="Only report the actions, and change nothing. --tls-self-issue still writes its certificate.",
+        ),
+    ] = False,
+    cleanup: Annotated[
+        bool, Option("--cleanup", help="Remove all of taintwise's taints, cordons and node annotations, and exit.")
+    ] = False,
+    print_policy: Annotated[
+        bool, Option("--print-policy", help="Print the policy as it was loaded, and exit.")
+    ] = False,
+    watch_policies: Annotated[
+        bool, Option("--watch-policies", help="Also enforce the Policy objects in the cluster.")
+    ] = False,
     policy_sections: Annotated[
-        str, Option(metavar="LIST", help="Reject a Policy object with rules of another kind than these.")
+        str,
+        Option(
+            metavar="LIST",
+            help="The sections that a Policy object may have. An object with rules in another section is rejected.",
+        ),
     ] = ",".join(RULE_SECTIONS),
     files: Files = None,
     cluster_name: ClusterName = "",
-    output: Annotated[Literal["text", "json"], Option("--output", "-o")] = "text",
+    output: Annotated[Literal["text", "json"], Option("--output", "-o", help="The output format.")] = "text",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    kube_api_qps: Annotated[float, Option(metavar="N", help="Requests a second; 0 for no limit.")] = 50,
-    kube_api_burst: Annotated[int, Option(metavar="N", min=1, help="Requests that may go at once.")] = 100,
-    watch_timeout: Annotated[str, Option(metavar="TIME", help="A watch silent for a third longer is dead.")] = "45s",
-    listen: Annotated[str | None, Option(metavar="HOST:PORT", help="Serve /metrics, /healthz and /readyz.")] = None,
-    log_level: Annotated[Literal["info", "warning", "error"], Option()] = "info",
+    kube_api_qps: Annotated[
+        float, Option(metavar="N", help="The most requests to send to the API server in one second. 0 means no limit.")
+    ] = 50,
+    kube_api_burst: Annotated[
+        int, Option(metavar="N", min=1, help="How many requests may be sent in a burst, above that rate.")
+    ] = 100,
+    watch_timeout: Annotated[
+        str,
+        Option(
+            metavar="TIME",
+            help="The timeout of each watch request. A watch that is silent for a third longer than this is replaced.",
+        ),
+    ] = "45s",
+    listen: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help="Serve /metrics, /healthz and /readyz on this address, such as :8080."),
+    ] = None,
+    log_level: Annotated[
+        Literal["info", "warning", "error"], Option(help="The lowest level of the messages to log.")
+    ] = "info",
     own_namespace: Annotated[
-        str, Option(metavar="NAME", envvar="POD_NAMESPACE", help="Where our own pods run.", show_default=False)
+        str,
+        Option(
+            metavar="NAME", envvar="POD_NAMESPACE", help="The namespace of taintwise's own pods.", show_default=False
+        ),
     ] = "",
-    leader_elect: Annotated[bool, Option("--leader-elect", help="Write only while holding a Lease.")] = False,
+    leader_elect: Annotated[
+        bool,
+        Option("--leader-elect", help="Make changes only while holding a Lease, so that several replicas can run."),
+    ] = False,
     leader_elect_name: Annotated[
-        str, Option(metavar="NAME", help="Of the Lease, and so of the installation.")
+        str,
+        Option(metavar="NAME", help="The name of the Lease. NAMESPACE/NAME of the Lease also names this installation."),
     ] = "taintwise",
     leader_elect_namespace: Annotated[
-        str, Option(metavar="NAME", help="By default our own, else the context's.", show_default=False)
+        str,
+        Option(
+            metavar="NAME",
+            help="The namespace of the Lease. The default is --own-namespace, or else the namespace of the "
+            "kubeconfig context.",
+            show_default=False,
+        ),
     ] = "",
     leader_elect_identity: Annotated[
         str,
-        Option(metavar="NAME", help="One that no other living process has, such as the pod's UID.", show_default=False),
+        Option(
+            metavar="NAME",
+            help="This process's name in the Lease. No other running process may have it. For example, use the pod's"
+            " UID.",
+            show_default=False,
+        ),
     ] = "",
     take_over_from: Annotated[
         list[str] | None,
         Option(
-            metavar="NAMESPACE/NAME", help="An installation that is gone, whose nodes become ours.", show_default=False
+            metavar="NAMESPACE/NAME",
+            help="Take over the nodes of this installation, which no longer runs. Can be repeated.",
+            show_default=False,
         ),
     ] = None,
-    leader_elect_lease_duration: Annotated[str, Option(metavar="TIME")] = "15s",
-    leader_elect_renew_deadline: Annotated[str, Option(metavar="TIME")] = "10s",
-    leader_elect_retry_period: Annotated[str, Option(metavar="TIME")] = "2s",
-    webhook_port: Annotated[int | None, Option(metavar="PORT", min=1, max=65535, help="Serve the webhook.")] = None,
-    webhook_host: Annotated[str, Option(metavar="HOST", help="By default every address.", show_default=False)] = "",
-    tls_cert_file: Annotated[str, Option(metavar="FILE", help="Read again on change.", show_default=False)] = "",
-    tls_private_key_file: Annotated[str, Option(metavar="FILE", show_default=False)] = "",
+    leader_elect_lease_duration: Annotated[
+        str,
+        Option(
+            metavar="TIME", help="How long another replica waits before it takes over a Lease that was not renewed."
+        ),
+    ] = "15s",
+    leader_elect_renew_deadline: Annotated[
+        str, Option(metavar="TIME", help="How long the leader tries to renew the Lease before it stops making changes.")
+    ] = "10s",
+    leader_elect_retry_period: Annotated[
+        str, Option(metavar="TIME", help="How long to wait between attempts to get or renew the Lease.")
+    ] = "2s",
+    webhook_port: Annotated[
+        int | None, Option(metavar="PORT", min=1, max=65535, help="Serve the admission webhook on this port.")
+    ] = None,
+    webhook_host: Annotated[
+        str,
+        Option(
+            metavar="HOST",
+            help="The address that the webhook listens on. The default is every address.",
+            show_default=False,
+        ),
+    ] = "",
+    tls_cert_file: Annotated[
+        str,
+        Option(
+            metavar="FILE",
+            help="The webhook's certificate. The file is read again when it changes.",
+            show_default=False,
+        ),
+    ] = "",
+    tls_private_key_file: Annotated[
+        str, Option(metavar="FILE", show_default=False, help="The private key of the webhook's certificate.")
+    ] = "",
     tls_self_issue: Annotated[
         str,
         Option(
             metavar="NAME",
-            help="Keep a certificate in this Secret and its authority in these webhook configurations, dry run or not.",
+            help="Let taintwise issue the webhook's certificate. The certificate is kept in the Secret with this "
+            "name, and its CA in the webhook configurations with this name, even in a dry run.",
             show_default=False,
         ),
     ] = "",
-    tls_validity: Annotated[str, Option(metavar="TIME", help="Of a self-issued certificate.")] = "8760h",
+    tls_validity: Annotated[
+        str, Option(metavar="TIME", help="How long a certificate from --tls-self-issue is valid.")
+    ] = "8760h",
 ) -> None:
-    """Enforce the policy in a cluster: readiness gates, node problems, evictions and injected tolerations.
+    """Run the controller and the webhook, which enforce the policy in a cluster.
 
-    --policy also takes a descheduler policy, a nidhogg config, NodeReadinessRules or draino's Deployment.
-    With --once --dry-run -f DUMP no cluster is needed.
+    The policy can have readiness gates, node problems, evictions, and tolerations to inject or restrict. --policy
+    also accepts a descheduler policy, a nidhogg configuration, NodeReadinessRules or draino's Deployment.
+
+    \b
+    Examples:
+      # See what the policy would do in the live cluster.
+      taintwise run --policy taintwise.yaml --once --dry-run
+      # Do the same with a dump, and no cluster.
+      taintwise run --policy taintwise.yaml --once --dry-run -f dump.json
     """
     policy_files = policy_files_or_default(policy)
     may_find_policy_in_files = bool(files) and not print_policy
     if not (policy_files or watch_policies or cleanup or may_find_policy_in_files):
         raise InputError(NO_POLICY_MESSAGE)
     if files and watch_policies and not cleanup:
-        raise InputError("--watch-policies reads a cluster; with -f, give the Policy objects among the files")
+        raise InputError("--watch-policies cannot be used with -f. Give the Policy objects as files instead")
     if files and not (cleanup or print_policy or (once and dry_run)):
-        raise InputError("files cannot be acted on: -f needs --once --dry-run")
+        raise InputError("-f needs --once --dry-run, because the controller can change only a live cluster")
     is_single_pass = once or cleanup
     if listen and is_single_pass:
-        warn("--listen is not served during a single pass")
+        warn("--listen is ignored with --once or --cleanup")
     leadership = None
     if leader_elect:
         leadership = _parse_leadership(
@@ -128,7 +219,7 @@ def run(
         return
     if is_single_pass:
         if webhook_port:
-            warn("the webhook is not served during a single pass")
+            warn("the webhook is not served with --once or --cleanup")
         cluster = Inputs(files=files, policy=policy).load().single(cluster_name) if files else None
         _print_single_pass(options, cluster, is_json=output == "json", cleanup=cleanup)
         return
@@ -166,7 +257,9 @@ def _parse_sections(text: str) -> tuple[str, ...]:
     sections = tuple(text.replace(",", " ").split())
     for section in sections:
         if section not in RULE_SECTIONS:
-            raise InputError(f"--policy-sections {section}: choose among {', '.join(RULE_SECTIONS)}")
+            raise InputError(
+                f"--policy-sections {section}: unknown section. The sections are {', '.join(RULE_SECTIONS)}"
+            )
     return sections
 
 
@@ -188,5 +281,8 @@ def _parse_leadership(name: str, identity: str, duration: str, renew_deadline: s
         retry_period=Duration.parse(retry_period),
     )
     if not name or not 0 < leadership.retry_period < leadership.renew_deadline < leadership.duration:
-        raise InputError("the Lease needs a name, and 0 < retry period < renew deadline < lease duration")
+        raise InputError(
+            "--leader-elect-name must not be empty, and the --leader-elect times must be in this order: "
+            "0 < retry period < renew deadline < lease duration"
+        )
     return leadership

@@ -5,5 +5,11 @@ from taintwise.policy.schema import policy_schema
 
 
 def schema() -> None:
-    """Print the Policy's JSON Schema, for an editor."""
+    """Print the JSON Schema of the policy file, for completion in an editor.
+
+    \b
+    Examples:
+      # Save the schema beside your policy.
+      taintwise schema > taintwise.schema.json
+    """
     emit(policy_schema())

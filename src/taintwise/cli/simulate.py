@@ -19,31 +19,63 @@ Format = Literal["text", "json", "html"]
 @taking_inputs
 def simulate(
     inputs: Inputs,
-    event: Annotated[str, Argument(metavar="EVENT", help=f"One of {', '.join(EventKind)}.")],
+    event: Annotated[str, Argument(metavar="EVENT", help=f"The event to simulate: {', '.join(EventKind)}.")],
     nodes: Annotated[
-        list[str] | None, Argument(metavar="NODE", help="Where it happens. For condition, TYPE[=STATUS] comes first.")
+        list[str] | None,
+        Argument(
+            metavar="NODE",
+            help="The nodes where the event happens. For the event condition, give TYPE[=STATUS] before the nodes.",
+        ),
     ] = None,
-    selector: Annotated[str | None, Option("--selector", "-l", metavar="LABELS", help="Nodes by label.")] = None,
-    pool: Annotated[str | None, Option(metavar="NAME", help="The nodes of this pool.")] = None,
-    zone: Annotated[str | None, Option(metavar="NAME", help="The nodes in this zone.")] = None,
-    one_at_a_time: Annotated[bool, Option("--each", help="Try one node at a time, and rank them by the harm.")] = False,
-    taint: Annotated[list[str] | None, Option(metavar="KEY=VALUE:EFFECT", help="For taint and untaint.")] = None,
-    resource: Annotated[api.Pressure | None, Option(help="For pressure; by default memory.")] = None,
+    selector: Annotated[
+        str | None,
+        Option("--selector", "-l", metavar="LABELS", help="Simulate the event on the nodes with these labels."),
+    ] = None,
+    pool: Annotated[str | None, Option(metavar="NAME", help="Simulate the event on the nodes of this pool.")] = None,
+    zone: Annotated[str | None, Option(metavar="NAME", help="Simulate the event on the nodes in this zone.")] = None,
+    one_at_a_time: Annotated[
+        bool, Option("--each", help="Simulate the event on each node separately, and rank the nodes by the harm done.")
+    ] = False,
+    taint: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=VALUE:EFFECT",
+            help="The taint to add or remove, for the events taint and untaint. Can be repeated.",
+        ),
+    ] = None,
+    resource: Annotated[
+        api.Pressure | None, Option(help="The resource that runs out, for the event pressure. The default is memory.")
+    ] = None,
     max_unavailable: Annotated[
-        str | None, Option(metavar="N|N%", help="Drain as a rolling upgrade, with this many nodes out at a time.")
+        str | None,
+        Option(
+            metavar="N|N%",
+            help="Simulate the drain as a rolling upgrade, with this many nodes out of service at a time.",
+        ),
     ] = None,
     surge: Annotated[
-        str | None, Option(metavar="N|N%", help="Drain as a rolling upgrade, with this many extra nodes.")
+        str | None, Option(metavar="N|N%", help="Simulate the drain as a rolling upgrade, with this many extra nodes.")
     ] = None,
     down_for: Annotated[
         str | None,
-        Option(metavar="DURATION", help=f"How long a reboot or an upgrade takes; by default {DEFAULT_DOWN_FOR}."),
+        Option(metavar="DURATION", help=f"How long a reboot or an upgrade takes. The default is {DEFAULT_DOWN_FOR}."),
     ] = None,
-    output: Annotated[Format, Option("--output", "-o")] = "text",
+    output: Annotated[Format, Option("--output", "-o", help="The output format.")] = "text",
     output_file: OutputFile = None,
     cluster_name: ClusterName = "",
 ) -> None:
-    """Show what a drain, a failure, a taint or a boot would do to every pod, and when. Nothing is changed."""
+    """Show what a drain, a node failure, a taint or a boot would do to each pod, and when.
+
+    Nothing is changed. With no -f, the cluster of your kubeconfig is read. Exits with 1 if the event would harm a
+    workload.
+
+    \b
+    Examples:
+      # See what happens if a zone fails.
+      taintwise simulate fail --zone eu-west-1a
+      # Try a rolling upgrade of a pool.
+      taintwise simulate drain --pool workers --max-unavailable 1
+    """
     condition = nodes.pop(0) if event == EventKind.CONDITION and nodes else None
     options: dict[str, Any] = {
         "condition": condition,

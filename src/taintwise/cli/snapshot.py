@@ -16,14 +16,28 @@ from taintwise.sources.load import load
 
 def snapshot(
     files: Files = None,
-    output: Annotated[Literal["json", "yaml"], Option("--output", "-o", help="--pools always writes YAML.")] = "json",
+    output: Annotated[
+        Literal["json", "yaml"], Option("--output", "-o", help="The output format. --pools always writes YAML.")
+    ] = "json",
     output_file: OutputFile = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     namespace: Namespace = None,
-    pools: Annotated[bool, Option("--pools", help="Write only the node pools, as a Policy to commit.")] = False,
+    pools: Annotated[
+        bool, Option("--pools", help="Save only the node pools, as a policy that you can commit.")
+    ] = False,
 ) -> None:
-    """Save the cluster's objects with only the fields that affect scheduling, and no secrets."""
+    """Save a cluster's objects to a file, with no secrets.
+
+    Only the fields that affect scheduling are kept. Other commands can read the file in place of the cluster.
+
+    \b
+    Examples:
+      # Save the live cluster.
+      taintwise snapshot --output-file prod.json
+      # Save only the node pools.
+      taintwise snapshot --pools --output-file pools.yaml
+    """
     if pools:
         with listing_progress() as progress:
             inventory = load(

@@ -14,15 +14,34 @@ from taintwise.model.units import timestamp
 
 
 def status(
-    nodes: Annotated[list[str] | None, Argument(metavar="NODE", help="By default all that a rule holds.")] = None,
-    watch: Annotated[bool, Option("--watch", "-w", help="Show it again whenever it changes.")] = False,
-    output: Annotated[Literal["text", "json"], Option("--output", "-o")] = "text",
-    verbose: Annotated[bool, Option("--verbose", "-v", help="List every node, however many.")] = False,
+    nodes: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="NODE",
+            help="The nodes to show. The default is every node that a gate, a problem or another rule currently "
+            "affects.",
+        ),
+    ] = None,
+    watch: Annotated[bool, Option("--watch", "-w", help="Print the status again whenever it changes.")] = False,
+    output: Annotated[Literal["text", "json"], Option("--output", "-o", help="The output format.")] = "text",
+    verbose: Annotated[
+        bool, Option("--verbose", "-v", help="List every node, instead of shortening long lists.")
+    ] = False,
     installation: Installation = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Show what the deployed controller is doing, and what each node waits for. It only reads."""
+    """Show what the controller is doing, and what each node is waiting for.
+
+    This command changes nothing.
+
+    \b
+    Examples:
+      # Show the controller and the nodes that it affects.
+      taintwise status
+      # Follow one node.
+      taintwise status worker-7 --watch
+    """
     # Imported here, so that `taintwise --help` loads no HTTP stack.
     from taintwise.commands.status import command as api
 
