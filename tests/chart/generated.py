@@ -27,6 +27,8 @@ def _for_helm(schema):
     made = {key: value for key, value in schema.items() if key not in ("default", "anyOf")}
     if "anyOf" in schema:
         first, *others = map(_for_helm, schema["anyOf"])
+        if "description" in schema:
+            first["description"] = schema["description"]
         if "enum" in first:
             return first | {"enum": [*first["enum"], None]}
         return first | {"type": [*_types(first), *(name for each in others for name in _types(each))]}

@@ -22,13 +22,41 @@ class Metrics(Collector):
         self.nodes: Callable[[], Iterable[Node]] = tuple
         self.skips: Callable[[], Iterable[Action]] = tuple
         labels = ["action", "rule", "dry_run"]
-        self.actions = Counter("taintwise_actions", "Actions taken, and new skips", labels, registry=registry)
-        self.evictions = Counter("taintwise_evictions", "Replies to evictions", ["outcome"], registry=registry)
-        self.conflicts = Counter("taintwise_write_conflicts", "Writes that met a newer version", registry=registry)
-        self.errors = Counter("taintwise_write_errors", "Writes that failed otherwise", registry=registry)
-        self.leader = Gauge("taintwise_leader", "1 while this process makes the decisions", registry=registry)
-        self.ready = Gauge("taintwise_ready", "1 while its view of the cluster is current", registry=registry)
-        self.policy_valid = Gauge("taintwise_policy_valid", "0 while the policy files are refused", registry=registry)
+        self.actions = Counter(
+            "taintwise_actions",
+            "Actions that the controller took. An action that it had to skip is counted once, when the skip begins.",
+            labels,
+            registry=registry,
+        )
+        self.evictions = Counter(
+            "taintwise_evictions",
+            "Eviction requests, by the API server's reply, such as evicted, blocked or refused.",
+            ["outcome"],
+            registry=registry,
+        )
+        self.conflicts = Counter(
+            "taintwise_write_conflicts",
+            "Writes that failed because the object had changed since it was read.",
+            registry=registry,
+        )
+        self.errors = Counter(
+            "taintwise_write_errors", "Writes that failed for any reason other than a conflict.", registry=registry
+        )
+        self.leader = Gauge(
+            "taintwise_leader",
+            "1 if this process is the leader, which makes the changes. Otherwise 0.",
+            registry=registry,
+        )
+        self.ready = Gauge(
+            "taintwise_ready",
+            "1 if this process has an up-to-date view of the cluster. Otherwise 0.",
+            registry=registry,
+        )
+        self.policy_valid = Gauge(
+            "taintwise_policy_valid",
+            "1 if the policy files are valid. 0 if they were rejected and the last valid policy is in use.",
+            registry=registry,
+        )
         ProcessCollector(registry=registry)
         registry.register(self)
 
@@ -55,10 +83,24 @@ class Metrics(Collector):
         disrupted = sum(record.is_disrupted for record in records)
         alarms = [(skip.alarm, skip.rule) for skip in self.skips() if skip.alarm]
 
-        yield GaugeMetricFamily("taintwise_disrupted_nodes", "Nodes that count against the limits", disrupted)
-        yield _tally("taintwise_gate_shut_nodes", "Nodes on which the gate is shut", ["gate"], closed_gates)
-        yield _tally("taintwise_problem_nodes", "Nodes with the problem", ["problem", "drain"], problems)
-        yield _tally("taintwise_alarms", "Nodes or pods that need a person", ["reason", "rule"], alarms)
+        yield GaugeMetricFamily(
+            "taintwise_disrupted_nodes", "Nodes that count against the policy's limits now.", disrupted
+        )
+        yield _tally(
+            "taintwise_gate_shut_nodes", "Nodes on which the readiness gate is closed.", ["gate"], closed_gates
+        )
+        yield _tally(
+            "taintwise_problem_nodes",
+            "Nodes that have the problem, by the state of their drain: none, draining, drained or failed.",
+            ["problem", "drain"],
+            problems,
+        )
+        yield _tally(
+            "taintwise_alarms",
+            "Nodes or pods that need attention from a person now, by alarm.",
+            ["reason", "rule"],
+            alarms,
+        )
 
 
 def _tally(name: str, help_text: str, labels: list[str], rows: Iterable[tuple[str, ...]]) -> GaugeMetricFamily:

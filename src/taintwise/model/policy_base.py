@@ -1,8 +1,9 @@
 """The base class of the Policy's sections, and `Match`, with which several sections select workloads."""
 
 from fnmatch import fnmatchcase
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from taintwise.model.selectors import Selector
 from taintwise.model.workloads import Role, Workload
@@ -15,11 +16,18 @@ class Section(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_
 class Match(Section, frozen=True, kw_only=True):
     """Selects the workloads that match every given key. `namespace` and `name` accept * as a wildcard."""
 
-    namespace: str = "*"
-    name: str = "*"
-    kind: str | None = None  # the top-level owner's kind, in any letter case
-    labels: Selector | None = None  # matched against the labels of the owner and of its pods
-    role: Role | None = None
+    namespace: Annotated[str, Meta(description="The namespace of the workload. `*` is a wildcard.")] = "*"
+    name: Annotated[
+        str, Meta(description="The name of the workload, which is the pods' top-level owner. `*` is a wildcard.")
+    ] = "*"
+    kind: Annotated[
+        str | None, Meta(description="The kind of the workload, such as `Deployment`, in any letter case.")
+    ] = None
+    labels: Annotated[
+        Selector | None,
+        Meta(description="A label selector. It is matched against the labels of the workload and of its pods."),
+    ] = None
+    role: Annotated[Role | None, Meta(description="The role of the workload.")] = None
 
     def selects(self, workload: Workload, role: Role | None = None) -> bool:
         """Return whether the workload matches. `role` is the workload's role, which the caller has decided."""

@@ -83,9 +83,10 @@ def _structural(schema: Schema) -> Schema:
     """
     if "anyOf" in schema:
         options = [option for option in schema["anyOf"] if option.get("type") != "null"]
+        description = {"description": schema["description"]} if "description" in schema else {}
         if len(options) > 1:
-            return {"x-kubernetes-int-or-string": True}
-        result = _structural(options[0])
+            return {"x-kubernetes-int-or-string": True} | description
+        result = _structural(options[0]) | description
         # The API server drops a null, and the default then applies. Keep the null if the default is another value.
         if "default" in schema:
             result["nullable"] = True

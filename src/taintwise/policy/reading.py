@@ -210,6 +210,8 @@ def _type_at(path: FieldPath) -> inspect.Type | None:
         else:
             field_types = {field.encode_name: field.type for field in getattr(current, "fields", ())}
             current = field_types.get(step)
+        if isinstance(current, inspect.Metadata):  # a type with a description
+            current = current.type
         if isinstance(current, inspect.UnionType):
             current = current.types[0]
     return current if isinstance(current, inspect.Type) else None

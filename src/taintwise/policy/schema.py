@@ -39,6 +39,9 @@ def policy_schema() -> str:
 def _schema_of(kind: inspect.Type) -> Schema:
     """Return the JSON Schema for one of the Policy's types."""
     match kind:
+        case inspect.Metadata():
+            # A field's own description replaces the description of its type.
+            return _schema_of(kind.type) | (kind.extra_json_schema or {})
         case inspect.StructType():
             return _struct_schema(kind)
         case inspect.CustomType():

@@ -12,7 +12,6 @@ from http import HTTPStatus
 
 from aiohttp import web
 from msgspec.structs import replace
-from prometheus_client import Counter, Gauge, Histogram
 
 from taintwise.controller.logs import log
 from taintwise.controller.manager import Manager
@@ -21,6 +20,7 @@ from taintwise.model.errors import InputError
 from taintwise.model.workloads import ObjectRef, Workload
 from taintwise.reconcile.gates.safety import GateSafety
 from taintwise.webhook.issuer import Issuer
+from taintwise.webhook.metrics import WebhookMetrics, certificate_expiry_gauge
 from taintwise.webhook.mutation import NODE, gate_node, inject_pod
 from taintwise.webhook.options import WebhookOptions
 from taintwise.webhook.request_owner import POD
@@ -30,7 +30,6 @@ from taintwise.webhook.validation import validate
 
 LARGEST_REVIEW = 7 << 20  # an object of the API server's 3 MiB, its old version, and the envelope
 _WAIT_FOR_SYNC = 2.0  # seconds; well within a webhook's timeout
-_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1, 2.5)  # the buckets of the latency histogram
 
 
 class Webhook:
@@ -42,26 +41,7 @@ class Webhook:
         self._installation = manager.options.installation(manager.client.target.namespace)
         # This task stays done if a watch falls out of sync later. A slightly old view is better than no webhook.
         self._synced = manager.group.create_task(manager.informers.wait_synced())
-        registry = manager.metrics.registry
-        self._reviews = Counter(
-            "taintwise_webhook_reviews",
-            "Admission reviews that the webhook answered",
-            ["path", "outcome"],
-            registry=registry,
-        )
-        self._breaches = Counter(
-            "taintwise_webhook_breaches",
-            "Tolerations that the policy's restrict section forbids",
-            ["outcome"],
-            registry=registry,
-        )
-        self._seconds = Histogram(
-            "taintwise_webhook_review_seconds",
-            "Time to answer an admission review",
-            ["path"],
-            buckets=_SECONDS,
-            registry=registry,
-        )
+        self._metrics = WebhookMetrics(manager.metrics.registry)
 
     def application(self) -> web.Application:
         """Return the aiohttp application with /mutate, /validate and /readyz."""
@@ -120,7 +100,7 @@ class Webhook:
                     status=HTTPStatus.SERVICE_UNAVAILABLE, text="taintwise has not read the Policy objects yet\n"
                 )
             self._manager.informers.give_way()
-            with self._seconds.labels(incoming.path).time():
+            with self._metrics.seconds.labels(incoming.path).time():
                 try:
                     request = decode_request(await incoming.read())
                     answer = NO_OPINION if request.sub_resource else await decide(request)
@@ -130,11 +110,11 @@ class Webhook:
                     return self._refuse(incoming, HTTPStatus.BAD_REQUEST, str(error))
                 except Exception:
                     log.exception("review failed", path=incoming.path)
-                    self._reviews.labels(incoming.path, "failed").inc()
+                    self._metrics.reviews.labels(incoming.path, "failed").inc()
                     return web.Response(
                         status=HTTPStatus.INTERNAL_SERVER_ERROR, text="the review failed; see taintwise's log\n"
                     )
-                self._reviews.labels(incoming.path, answer.outcome).inc()
+                self._metrics.reviews.labels(incoming.path, answer.outcome).inc()
                 if not request.dry_run:  # a server-side dry run stores nothing, so there is nothing to report
                     self._tell(request, answer)
                 return web.Response(body=encode_answer(request, answer), content_type="application/json")
@@ -143,7 +123,7 @@ class Webhook:
 
     def _refuse(self, incoming: web.Request, status: int, reason: str) -> web.Response:
         """Count and log a malformed review, and return the HTTP error for it."""
-        self._reviews.labels(incoming.path, "malformed").inc()
+        self._metrics.reviews.labels(incoming.path, "malformed").inc()
         log.warning("review refused", path=incoming.path, error=reason[:500])
         return web.Response(status=status, text=f"{reason[:500]}\n")
 
@@ -152,7 +132,7 @@ class Webhook:
         for action in answer.actions:
             self._manager.metrics.report(action)
         for objection in answer.objections:
-            self._breaches.labels(objection.outcome).inc()
+            self._metrics.breaches.labels(objection.outcome).inc()
             user = request.user_info.username
             log.info("breach", object=objection.subject, outcome=objection.outcome, user=user, reason=objection.message)
 
@@ -189,9 +169,5 @@ def _kept_certificate(options: WebhookOptions, manager: Manager) -> ServingCerti
         manager.group.create_task(issuer.run())
     else:
         manager.group.create_task(CertificateFiles(certificate, options.cert_file, options.key_file).watch())
-    name, help_text = (
-        "taintwise_webhook_certificate_expiry_seconds",
-        "When the webhook's certificate expires, in Unix time",
-    )
-    Gauge(name, help_text, registry=manager.metrics.registry).set_function(lambda: certificate.expires)
+    certificate_expiry_gauge(manager.metrics.registry).set_function(lambda: certificate.expires)
     return certificate
