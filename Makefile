@@ -18,7 +18,7 @@ export KUBERNETES_VERSION
 export KARPENTER
 export CLUSTER_AUTOSCALER
 
-.PHONY: demo test conformance image-test real-kubelet lint chart release bench
+.PHONY: demo test conformance image-test real-kubelet lint chart reference docs release bench
 
 demo: $(VENV)/.installed
 	@for example in examples/*/; do \
@@ -48,6 +48,12 @@ lint: $(VENV)/.installed-dev
 
 chart: $(VENV)/.installed-dev
 	PYTHONPATH=tests "$(BIN)/python" -m chart.generated
+
+reference: $(VENV)/.installed-dev
+	PYTHONPATH=tests "$(BIN)/python" -m manual.generated
+
+docs: $(VENV)/.installed-dev
+	PYTHONPATH=tests "$(BIN)/python" -m manual.site_builder
 
 release: $(VENV)/.installed-dev
 	"$(BIN)/python" release/build.py "$(DIST)" --url "$(RELEASE_URL)" --values "$(RELEASE_VALUES)"

@@ -93,10 +93,6 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], file
 
 
-def test_the_rule_reference_is_current():
-    assert taintwise("rules", "-o", "markdown").out == (ROOT / "docs" / "rules.md").read_text()
-
-
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
 def test_every_rule_has_a_case(rule):
     assert any(f'"{rule.name}"' in file.read_text() for file in Path(ROOT, "tests").rglob("test_*.py"))
