@@ -1,5 +1,6 @@
 """The pages of docs/reference/ that follow from the code. `make reference` writes them."""
 
+from manual.reference.chart_values import chart_values_page
 from manual.reference.commands import commands_page
 from manual.reference.metrics import metrics_page
 from manual.reference.policy import policy_page
@@ -45,6 +46,7 @@ def generated():
     pages = {
         "commands.md": _with_notice(commands_page(), "src/taintwise/cli"),
         "policy.md": _with_notice(policy_page(), "src/taintwise/model/policy*.py or tests/manual/reference/policy.py"),
+        "chart-values.md": _with_notice(chart_values_page(), "the comments in charts/taintwise/values.yaml"),
         "metrics.md": _with_notice(metrics_page(), "metrics.py in src/taintwise/controller or src/taintwise/webhook"),
         "rules/index.md": _with_notice(_rules_index(), RULES_SOURCE),
     }
