@@ -9,11 +9,13 @@ _INTRODUCTION = """\
 # Policy keys
 
 The policy is usually the file `taintwise.yaml`. Every section is optional, and an unknown key is an error. A policy
-starts with these two lines, which the examples below leave out:
+starts with `apiVersion` and `kind`, as in this example. The other examples leave out those two lines.
 
 ```yaml
 apiVersion: taintwise.dev/v1alpha1
 kind: Policy
+cluster:
+  platform: eks
 ```
 
 ## Types
