@@ -142,6 +142,40 @@ def test_an_edit_that_keeps_the_size_and_the_time_of_a_file_is_seen():
         assert placements()["store/shop"][0] == [key]
 
 
+def test_an_edit_to_one_values_file_renders_only_its_release_again(helm_runs):
+    chart()
+    for name in ("prod", "staging"):
+        write({f"charts/web/values-{name}.yaml": tolerating(name)})
+        write({f"{name}.yaml": application(name, path="charts/web", helm={"valueFiles": [f"values-{name}.yaml"]})})
+    loaded()
+    helm_runs.clear()
+    write({"charts/web/values-prod.yaml": tolerating("gpu")})
+    assert placements() == {"store/prod": (["gpu"], {}), "store/staging": (["staging"], {})}
+    assert [arguments[-2] for arguments in helm_runs] == ["prod"]
+
+
+@pytest.mark.parametrize("place", ["template", "defaults", "release", "parameter", "archive"])
+def test_a_chart_can_read_a_values_file_as_a_plain_file(place):
+    read_file = '{{ .Files.Get "values-extra.yaml" }}'
+    expressions = {"template": read_file, "archive": '{{ include "read" . }}'}
+    expression = expressions.get(place, '{{ tpl (.Values.text | default "[]") . }}')
+    template = DEPLOYMENT.replace("{{ toJson .Values.KEYtolerations }}", expression)
+    chart(defaults={"text": read_file} if place == "defaults" else {})
+    write({"charts/web/templates/app.yaml": template.replace("SUFFIX", "").replace("KEY", "")})
+    if place == "archive":
+        chart("../library", parts=(), type="library")
+        write({"../library/templates/_read.tpl": '{{ define "read" }}' + read_file + "{{ end }}"})
+        output_of("helm", "package", "../library", "-d", "charts/web/charts")
+    options = {
+        "release": {"valuesObject": {"text": read_file}},
+        "parameter": {"parameters": [{"name": "text", "value": f" {read_file} "}]},
+    }
+    write({"shop.yaml": application(path="charts/web", helm=options.get(place, {}))})
+    for key in ("gpu", "arm"):
+        write({"charts/web/values-extra.yaml": f"[{{key: {key}, operator: Exists}}]"})
+        assert placements()["store/shop"][0] == [key]
+
+
 def test_another_version_of_taintwise_does_not_use_the_entries(helm_runs, monkeypatch):
     chart()
     loaded()

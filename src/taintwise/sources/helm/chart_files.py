@@ -1,6 +1,7 @@
 """Assembles a chart and its dependencies in memory, as `helm dependency build` would on disk."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -22,6 +23,8 @@ from taintwise.sources.obstacles import Obstacle
 from taintwise.sources.rendering.programs import StagedFiles
 
 STAGED_CHART = "chart"
+_OTHER_VALUES_FILE = re.compile(rf"{STAGED_CHART}/values[-._][^/]*\.ya?ml")
+_FILES_OBJECT = re.compile(rb'Files(?<=[."`]Files)\b')  # as in `.Files.Get` or `index . "Files"`
 FindChart = Callable[[RemoteChart, Location], tuple[Path, Boundary] | None]  # a folder, and its boundary
 
 
@@ -49,6 +52,23 @@ class BuiltChart:
     def files(self) -> StagedFiles:
         """Return the chart's files as they are copied for helm."""
         return StagedFiles({f"{STAGED_CHART}/{path}": content for path, content in self.contents.items()})
+
+    @cached_property
+    def files_without_other_values(self) -> StagedFiles:
+        """Return `files` without files such as values-prod.yaml, unless the chart may read files with `.Files`.
+
+        helm gets a release's values separately. So an edit to values-prod.yaml does not change the cache key of the
+        release that uses values-staging.yaml.
+        """
+        kept = {}
+        for path, content in self.files.contents.items():
+            if _OTHER_VALUES_FILE.fullmatch(path):
+                continue
+            # An archive may hold a library chart, whose templates can read the files of this chart.
+            if path.endswith(".tgz") or mentions_chart_files(content):
+                return self.files
+            kept[path] = content
+        return StagedFiles(kept)
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
@@ -96,6 +116,11 @@ class BuiltChart:
                     yield MissingDependency(*self.absent[alias], (*prefix, alias))
                 elif alias in self.subcharts:
                     yield from self.subcharts[alias]._missing(values, (*prefix, alias))
+
+
+def mentions_chart_files(text: bytes) -> bool:
+    """Return whether a template or a value names helm's `.Files`, which gives access to every file of the chart."""
+    return _FILES_OBJECT.search(text) is not None
 
 
 def alias_of(dependency: dict[str, Any]) -> str:

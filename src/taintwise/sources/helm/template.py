@@ -10,7 +10,7 @@ from taintwise.formats.remembered import remembered
 from taintwise.formats.yaml_reader import split_lines
 from taintwise.model.errors import InputError
 from taintwise.model.origins import Location
-from taintwise.sources.helm.chart_files import STAGED_CHART, BuiltChart
+from taintwise.sources.helm.chart_files import STAGED_CHART, BuiltChart, mentions_chart_files
 from taintwise.sources.helm.chart_templates import ChartTemplate
 from taintwise.sources.helm.values import Values
 from taintwise.sources.obstacles import Obstacle, ObstacleError
@@ -57,7 +57,8 @@ class HelmError(InputError):
 
 def run_helm_template(programs: Programs, built: BuiltChart, values: Values, options: HelmOptions) -> str:
     """Return the output of `helm template`, including hooks. Raise HelmError if helm fails."""
-    files, apis = built.files, options.api_versions
+    files = built.files if _may_read_chart_files(values) else built.files_without_other_values
+    apis = options.api_versions
     outcome = _run(programs, files, values, options, apis)
     # Some charts fail unless the cluster has an API, such as ServiceMonitor. A cluster that runs the chart has it.
     if outcome.stderr and (asked := _asked_apis(built)):
@@ -113,6 +114,13 @@ def _run(
 @remembered
 def _as_values_file(layer: Document) -> bytes:
     return as_yaml(layer.data)
+
+
+def _may_read_chart_files(values: Values) -> bool:
+    """Return whether a value names `.Files`. A chart may run any value as a template, with `tpl`."""
+    texts = [_as_values_file(layer) for layer in values.layers]
+    texts += [assignment.value.encode(errors="replace") for assignment in values.assignments]
+    return any(map(mentions_chart_files, texts))
 
 
 def _secret_templates(files: StagedFiles, stderr: str) -> list[str]:
