@@ -4,6 +4,7 @@ import pytest
 
 from controlplane import manifests as m
 from support.sources import checked, write
+from taintwise.commands.check.command import NothingToCheckError
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
@@ -88,6 +89,8 @@ def test_a_misspelling_of_a_key_that_others_use(common, written, is_reported):
         ({"nodeSelector": {"pool": "kafka"}, "tolerations": [exists("dedicated")]}, False),
         ({"nodeSelector": {"pool": "kafka"}, "tolerations": "- operator: Exists"}, False),
         ({"nodeSelector": {"pool": "kafka"}, "tolerations": [exists("{{ .Values.taint }}")]}, False),
+        ({"nodeSelector": {"pool": "kafka"}, "tolerations": [exists("example.com/streaming")]}, False),
+        ({"nodeSelector": {"pool": "kafka"}, "tolerations": [KAFKA | {"value": "kafak"}]}, True),
         ({"nodeSelector": {"pool": "general"}}, False),
     ],
 )
@@ -103,6 +106,13 @@ def test_most_workloads_with_the_selector_must_have_the_toleration(with_tolerati
     for number in range(with_toleration + without):
         write_deployment(f"web-{number}", [KAFKA] if number < with_toleration else [], {"pool": "kafka"})
     assert len(reported("missing-toleration")) == count
+
+
+def test_a_note_alone_does_not_pass_an_input_with_no_workload():
+    write_release("web", {"tolerations": [exists(MASTER)]})
+    with pytest.raises(NothingToCheckError) as raised:
+        checked(".")
+    assert [finding.rule for finding in raised.value.result.findings] == ["mistaken-toleration"]
 
 
 def test_known_nodes_replace_the_guesses():

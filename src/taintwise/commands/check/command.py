@@ -4,7 +4,7 @@ from taintwise.commands.check.findings import check_inventory
 from taintwise.commands.common.scope import Scope
 from taintwise.model.cluster import Inventory
 from taintwise.model.errors import InputError
-from taintwise.model.findings import CheckResult
+from taintwise.model.findings import CheckResult, Severity
 from taintwise.model.text import plural
 from taintwise.model.unread import unread_error_suffix
 
@@ -30,7 +30,9 @@ def check(inventory: Inventory, *, namespace: str | None = None, selector: str |
     Raises InputError if there is nothing to check, because a pass would then mean nothing.
     """
     result = check_inventory(inventory, Scope.parse(namespace, selector))
-    if result.findings or result.workloads or inventory.errors:
+    # A note about the values of an unrendered chart must not turn "nothing to check" into a pass.
+    has_problems = any(finding.severity is not Severity.NOTE for finding in result.findings)
+    if has_problems or result.workloads or inventory.errors:
         return result
     if namespace or selector:
         cause = "no workload is in that namespace and matches that selector"

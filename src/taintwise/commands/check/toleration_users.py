@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from taintwise.formats.templated import has_placeholder
 from taintwise.model.origins import FieldRef, OriginKind
 from taintwise.model.releases import DeclaredRelease, UnrenderedSelector
 from taintwise.model.shapes import PodShape
@@ -79,7 +78,7 @@ def _users_in_values(release: DeclaredRelease) -> Iterator[TolerationUser]:
         )
     for selector in release.unrendered_selectors:
         tolerations = _tolerations_for(selector, release)
-        if tolerations is not None and not has_placeholder(str(dict(selector.labels))):
+        if tolerations is not None:
             labels = tuple(selector.labels.items())
             yield TolerationUser(
                 subject=ref, source=source, place=selector.place, written={}, effective=tolerations, labels=labels

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from taintwise.formats.documents import Document, dig
+from taintwise.formats.templated import has_placeholder
 from taintwise.formats.yaml_scalars import as_text
 from taintwise.model.frozen import FrozenMap
 from taintwise.model.origins import FieldPath, FieldRef, Origin, OriginKind, format_field_path
@@ -65,7 +66,7 @@ def node_selectors(values: Values) -> list[UnrenderedSelector]:
     selectors = []
     for key in keys_ending_in("nodeSelector", values.merged):
         labels, file = dig(values.merged, *key), values.locate(key).file
-        if labels and isinstance(labels, dict) and file:
+        if labels and isinstance(labels, dict) and file and not has_placeholder(str(labels)):
             place = FieldRef(Origin(OriginKind.FILE, file, locator=values), key)
             as_written = {str(name): as_text(value) for name, value in labels.items() if isinstance(value, str | bool)}
             selectors.append(UnrenderedSelector(place, FrozenMap(as_written)))

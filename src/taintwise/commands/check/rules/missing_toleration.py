@@ -8,7 +8,7 @@ Otherwise `unschedulable` and `agent-gap` give the exact answer.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from taintwise.catalog.taints import CONTROL_PLANE_KEYS
+from taintwise.catalog.taints import CONTROL_PLANE_KEYS, known_taint
 from taintwise.commands.check.rules.rule import Diagnostic, Rule
 from taintwise.commands.check.toleration_users import Label, TolerationUser, toleration_users
 from taintwise.model.findings import Severity
@@ -35,7 +35,7 @@ def _check_cluster(state: ClusterState) -> Iterator[tuple[Workload | ObjectRef, 
     for label, users in users_by_label.items():
         for toleration, evidence in _expected_tolerations(label, users):
             for user in users:
-                if not _has_toleration(user, toleration):
+                if not (_has_toleration(user, toleration) or _is_meant_for_other_nodes(user, toleration)):
                     message = f"The pods select {Taint(*label)}, but lack the toleration for those nodes. {evidence}"
                     hint = f"Add {toleration}, or the pods may stay Pending."
                     causes = (f"{toleration.key} for label {Taint(*label)}",)
@@ -78,6 +78,20 @@ def _has_toleration(user: TolerationUser, expected: Toleration) -> bool:
     if isinstance(user.subject, Workload) and expected.key in user.subject.template.shape.requests:
         return True
     return any(matches_some(toleration, Taint(expected.key, expected.value)) for toleration in user.effective)
+
+
+def _is_meant_for_other_nodes(user: TolerationUser, expected: Toleration) -> bool:
+    """Return whether the pods tolerate another custom taint, which nodes with the same label may have instead.
+
+    For example, the arm64 nodes of one cluster have the taint `kubernetes.io/arch`, and those of a second cluster have
+    the taint `example.com/applications`.
+    """
+    if expected.key == _AKS_SPOT.key:
+        return False
+    for toleration in user.effective:
+        if toleration.key and toleration.key != expected.key and not known_taint(toleration.key):
+            return True
+    return False
 
 
 RULE = Rule(
