@@ -25,11 +25,11 @@ def write_deployment(name, tolerations=(), selector=None):
     write({f"{name}.yaml": manifest})
 
 
-def write_release(name, values):
+def write_release(name, values, **spec):
     """Write a HelmRelease whose chart is not available, so that only its values can be checked."""
     chart = {"spec": {"chart": name, "version": "1.0.0", "sourceRef": {"kind": "HelmRepository", "name": "charts"}}}
     header = {"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": name}}
-    write({f"{name}.yaml": header | {"spec": {"chart": chart, "values": values}}})
+    write({f"{name}.yaml": header | {"spec": {"chart": chart, "values": values, **spec}}})
 
 
 def reported(rule):
@@ -91,6 +91,7 @@ def test_a_misspelling_of_a_key_that_others_use(common, written, is_reported):
         ({"nodeSelector": {"pool": "kafka"}, "tolerations": [exists("{{ .Values.taint }}")]}, False),
         ({"nodeSelector": {"pool": "kafka"}, "tolerations": [exists("example.com/streaming")]}, False),
         ({"nodeSelector": {"pool": "kafka"}, "tolerations": [KAFKA | {"value": "kafak"}]}, True),
+        ({"nodeSelector": {"pool": "kafka"}, "tolerations": [exists("CriticalAddonsOnly")]}, False),
         ({"nodeSelector": {"pool": "general"}}, False),
     ],
 )
@@ -113,6 +114,11 @@ def test_a_note_alone_does_not_pass_an_input_with_no_workload():
     with pytest.raises(NothingToCheckError) as raised:
         checked(".")
     assert [finding.rule for finding in raised.value.result.findings] == ["mistaken-toleration"]
+
+
+def test_tolerations_beside_the_values_of_a_helm_release():
+    write_release("web", {"replicas": 2}, tolerations=[KAFKA])
+    assert reported("unknown-field") == [("web", "warning")]
 
 
 def test_known_nodes_replace_the_guesses():

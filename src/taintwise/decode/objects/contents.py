@@ -83,7 +83,7 @@ class ObjectSet:
     def add(self, document: Document, templates: PodTemplateCache) -> None:
         """Decode one document and store the result. Built-in kinds that do not affect scheduling are dropped.
 
-        Raise InputError if the document is invalid. A repeated key is only recorded, in `source_errors`.
+        Raise InputError if the document is invalid. A repeated or misplaced key is only recorded, in `source_errors`.
         """
         try:
             self._add(document, templates)
@@ -91,6 +91,11 @@ class ObjectSet:
             raise document.error(error.cause, _path_of(document.data, error.text) or ()) from None
         for field_error in repeated_key_errors(document):
             self.source_errors.append(SourceError(self._ref_of(document), field_error))
+        if document.kind == "HelmRelease" and dig(document.data, "spec", "tolerations"):
+            message = "A HelmRelease has no field spec.tolerations, so these tolerations reach no pod."
+            place, hint = document.place("spec", "tolerations"), "Move the tolerations under spec.values."
+            misplaced = FieldError("unknown-field", place, message, hint)
+            self.source_errors.append(SourceError(self._ref_of(document), misplaced))
 
     def _ref_of(self, document: Document) -> ObjectRef:
         """Return the reference to the document that was just added, with a workload's default namespace."""

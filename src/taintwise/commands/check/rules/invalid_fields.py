@@ -119,7 +119,7 @@ INVALID_TAINT = Rule(
 )
 UNKNOWN_FIELD = Rule(
     name="unknown-field",
-    severity="error; warning in a template that no value uses yet",
+    severity="error; warning in a HelmRelease, or in a template that no value uses yet",
     summary="A field of a taint or toleration is misspelled, or is at the wrong depth.",
     on_workload=partial(_workload_errors, "unknown-field"),
     on_cluster=_unknown_fields,

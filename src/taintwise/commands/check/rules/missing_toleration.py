@@ -8,7 +8,7 @@ Otherwise `unschedulable` and `agent-gap` give the exact answer.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from taintwise.catalog.taints import CONTROL_PLANE_KEYS, known_taint
+from taintwise.catalog.taints import CONTROL_PLANE_KEYS, TaintClass, class_of_key
 from taintwise.commands.check.rules.rule import Diagnostic, Rule
 from taintwise.commands.check.toleration_users import Label, TolerationUser, toleration_users
 from taintwise.model.findings import Severity
@@ -81,7 +81,7 @@ def _has_toleration(user: TolerationUser, expected: Toleration) -> bool:
 
 
 def _is_meant_for_other_nodes(user: TolerationUser, expected: Toleration) -> bool:
-    """Return whether the pods tolerate another custom taint, which nodes with the same label may have instead.
+    """Return whether the pods tolerate another permanent taint, which nodes with the same label may have instead.
 
     For example, the arm64 nodes of one cluster have the taint `kubernetes.io/arch`, and those of a second cluster have
     the taint `example.com/applications`.
@@ -89,7 +89,7 @@ def _is_meant_for_other_nodes(user: TolerationUser, expected: Toleration) -> boo
     if expected.key == _AKS_SPOT.key:
         return False
     for toleration in user.effective:
-        if toleration.key and toleration.key != expected.key and not known_taint(toleration.key):
+        if toleration.key not in ("", expected.key) and class_of_key(toleration.key) is TaintClass.LASTING:
             return True
     return False
 
