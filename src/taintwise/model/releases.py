@@ -7,7 +7,7 @@ from msgspec import Struct
 from taintwise.model.errors import closest_matches
 from taintwise.model.frozen import EMPTY, Labels
 from taintwise.model.origins import FieldError, FieldPath, FieldRef, Location
-from taintwise.model.taints import Toleration
+from taintwise.model.taints import Taint, Toleration
 from taintwise.model.workloads import ObjectRef
 
 
@@ -49,6 +49,14 @@ class UnrenderedSelector(Struct, frozen=True):
     labels: Labels
 
 
+class UnrenderedTaints(Struct, frozen=True):
+    """A list of taints in the values of a chart that could not be rendered, such as a chart that makes node pools."""
+
+    place: FieldRef  # where the list is written
+    taints: tuple[Taint, ...]
+    field_errors: tuple[FieldError, ...]  # mistakes that the reader found in the list
+
+
 class DeclaredRelease(Struct, frozen=True, eq=False, kw_only=True):
     """One installation that the input declares, such as a Flux HelmRelease or an Argo CD Application."""
 
@@ -60,3 +68,4 @@ class DeclaredRelease(Struct, frozen=True, eq=False, kw_only=True):
     unused: tuple[UnusedValue, ...] = ()
     unrendered: tuple[UnrenderedTolerations, ...] = ()
     unrendered_selectors: tuple[UnrenderedSelector, ...] = ()
+    unrendered_taints: tuple[UnrenderedTaints, ...] = ()

@@ -127,3 +127,58 @@ def test_each_guessed_cluster_gets_its_own_values_file_without_a_policy():
     result = taintwise.check(taintwise.load("."))
     found = [(finding.severity, finding.clusters) for finding in result.findings if finding.rule == "unschedulable"]
     assert (found, result.unread) == ([("error", ("staging",))], ())
+
+
+def write_wrapper(values, top="."):
+    """Write an Application with an encrypted values file, whose chart only wraps a subchart that is not pulled."""
+    dependency = {"name": "engine", "version": "1.0.0", "repository": "https://charts.example.com"}
+    write(
+        {
+            f"{top}/app.yaml": application(path="chart", helm={"valueFiles": ["prod.yaml", "secrets://keys.yaml"]}),
+            f"{top}/chart/Chart.yaml": {
+                "apiVersion": "v2",
+                "name": "w",
+                "version": "1.0.0",
+                "dependencies": [dependency],
+            },
+            f"{top}/chart/prod.yaml": values,
+            f"{top}/web.yaml": m.deployment("web"),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "hints"),
+    [
+        ({"agent": {"tolerations": [GPU]}}, ["engine.agent.tolerations"]),
+        ({"engin": {"tolerations": [GPU]}}, ["engine.tolerations"]),
+        ({"engine": {"tolerations": [GPU]}}, []),
+        ({"global": {"tolerations": [GPU]}}, []),
+        ({"sharedTolerations": [GPU], "engine": {"tolerations": [GPU]}}, []),
+    ],
+)
+def test_tolerations_outside_the_subchart_of_a_wrapper_are_unused(values, hints):
+    write_wrapper(values)
+    findings = taintwise.check(taintwise.load(".")).findings
+    assert [finding.rule for finding in findings] == ["unused-value"] * len(hints)
+    assert all(hint in finding.hint for hint, finding in zip(hints, findings, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("effect", "rules"), [("NoSchedule", []), ("NO_SCHEDULE", []), ("noSchedule", ["invalid-taint"])]
+)
+def test_the_effect_of_a_taint_in_unrendered_values_is_checked(effect, rules):
+    write_wrapper({"engine": {"groups": [{"taints": [{"key": "gpu", "effect": effect}]}]}})
+    assert [finding.rule for finding in taintwise.check(taintwise.load(".")).findings] == rules
+
+
+def test_changed_taints_and_global_tolerations_in_unrendered_values_are_changes():
+    write_wrapper(
+        {"engine": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}, "global": {"tolerations": [GPU]}}, "old"
+    )
+    write_wrapper({"engine": {"taints": [{"key": "gpus", "effect": "NoSchedule"}]}}, "new")
+    assert {(difference.aspect, difference.after) for difference in changes("old", "new")} == {
+        ("placement", "gpus:NoSchedule"),
+        ("tolerations", "absent"),
+    }
+    assert changes("old", "old") == []

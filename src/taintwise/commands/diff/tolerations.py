@@ -44,22 +44,50 @@ def tolerations_difference(before: Workload, after: Workload) -> Difference | No
 
 
 def unrendered_release_changes(old: Cluster, new: Cluster) -> Iterator[Comparison]:
-    """Yield the changed tolerations in the values of Helm releases whose chart neither side could render.
+    """Yield the changed tolerations and taints in the values of Helm releases whose chart neither side could render.
 
     The workloads of such a release are not known, so the comparison names the release and the values key.
     """
     new_releases = _unrendered_releases(new)
     counts = Counter(release.ref for release in new_releases)
     for before, after in release_pairs(_unrendered_releases(old), new_releases):
-        old_by_key, new_by_key = _tolerations_by_key(before), _tolerations_by_key(after)
-        for key in old_by_key | new_by_key:
-            if difference := _list_difference(old_by_key.get(key, ()), new_by_key.get(key, ())):
-                message = f"{difference.message} The chart was not rendered, so this assumes that it reads {key}."
-                if counts[after.ref] > 1:
-                    message += f" This is the release in {after.location.file}."
-                differences = (replace(difference, message=message),)
-                cluster = new.name or old.name
-                yield Comparison(object=after.ref, component=key, cluster=cluster, differences=differences)
+        for key, difference in (*_toleration_changes(before, after), *_taint_changes(before, after)):
+            message = f"{difference.message} The chart was not rendered, so this assumes that it reads {key}."
+            if counts[after.ref] > 1:
+                message += f" This is the release in {after.location.file}."
+            differences = (replace(difference, message=message),)
+            yield Comparison(object=after.ref, component=key, cluster=new.name or old.name, differences=differences)
+
+
+def _toleration_changes(before: DeclaredRelease, after: DeclaredRelease) -> Iterator[tuple[str, Difference]]:
+    """Yield the values key and the difference for each list of tolerations that changes."""
+    old_by_key, new_by_key = _tolerations_by_key(before), _tolerations_by_key(after)
+    for key in old_by_key | new_by_key:
+        if difference := _list_difference(old_by_key.get(key, ()), new_by_key.get(key, ())):
+            yield key, difference
+
+
+def _taint_changes(before: DeclaredRelease, after: DeclaredRelease) -> Iterator[tuple[str, Difference]]:
+    """Yield the values key and the difference for each list of taints that changes."""
+    old_by_key, new_by_key = _taints_by_key(before), _taints_by_key(after)
+    for key in old_by_key | new_by_key:
+        old_taints, new_taints = old_by_key.get(key, "absent"), new_by_key.get(key, "absent")
+        if old_taints != new_taints:
+            message = "The taints change, and it is not known which nodes get them."
+            yield (
+                key,
+                Difference(
+                    aspect=Aspect.PLACEMENT, before=old_taints, after=new_taints, message=message, regression=False
+                ),
+            )
+
+
+def _taints_by_key(release: DeclaredRelease) -> dict[str, str]:
+    """Return the taints in a release's values that were not rendered, as sorted text, by values key."""
+    by_key = {}
+    for written in release.unrendered_taints:
+        by_key[format_field_path(written.place.path)] = ", ".join(map(str, sorted(written.taints)))
+    return by_key
 
 
 def _unrendered_releases(cluster: Cluster) -> list[DeclaredRelease]:

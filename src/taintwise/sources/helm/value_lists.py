@@ -77,14 +77,14 @@ def with_umbrella_values(built: BuiltChart, given: Values) -> Values:
     """Add the subcharts' keys from an editable chart's values.yaml, where an umbrella chart's user sets them."""
     if not built.is_editable:
         return given
-    aliases = (*map(alias_of, built.chart.dependencies), *_aliases_by_name(built))
+    aliases = (*map(alias_of, built.chart.dependencies), *aliases_by_name(built))
     layers: list[Document] = []
     for document in built.chart.values:
         layers += _with_only_keys(document, aliases)
     return Values([*layers, *given.layers], given.assignments) if layers else given
 
 
-def _aliases_by_name(built: BuiltChart) -> dict[str, str]:
+def aliases_by_name(built: BuiltChart) -> dict[str, str]:
     """Return the alias of each dependency that takes its values only under an alias, and not under its own name."""
     keys = set(map(alias_of, built.chart.dependencies))
     aliases: dict[str, str] = {}
@@ -103,7 +103,7 @@ def unused_values(
     `unseen` holds the keys of the subcharts that could not be rendered, whose values cannot be checked.
     """
     values = with_umbrella_values(installed.built, installed.values)
-    places = {place.path: place for place, _ in toleration_lists(values) if not _is_under(place.path, unseen)}
+    places = {place.path: place for place, _ in toleration_lists(values) if not is_under(place.path, unseen)}
     lists = {key: dig(values.merged, *key) for key in places}
     if not lists:
         return
@@ -122,7 +122,7 @@ def unused_values(
         return
     known = [key for key in toleration_keys(installed) if key not in lists]
     working = [key for key, names in (installed.probe(known) or {}).items() if names]
-    aliases = _aliases_by_name(installed.built)
+    aliases = aliases_by_name(installed.built)
     for key in unused:
         if alias := aliases.get(str(key[0])):
             # A YAML anchor may already give the same list to the alias.
@@ -180,7 +180,7 @@ def _with_only_keys(document: Document, keys: tuple[str, ...]) -> Iterator[Docum
         yield Document("", "", document.origin, None, data)
 
 
-def _is_under(key: FieldPath, prefixes: Sequence[FieldPath]) -> bool:
+def is_under(key: FieldPath, prefixes: Sequence[FieldPath]) -> bool:
     """Return whether the key can belong to one of these subcharts. A `global` key belongs to every subchart."""
     return any(key[: len(prefix)] == prefix or key[0] == "global" for prefix in prefixes)
 

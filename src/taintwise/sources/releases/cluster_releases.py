@@ -285,7 +285,8 @@ class ClusterReleases:
             release = rendering.release
             objects = [document.data for document in rendering.documents]
             tolerations = [written.entries for written in rendering.unrendered]
-            result = objects, tolerations, str(rendering.error)
+            taints = [written.taints for written in rendering.unrendered_taints]
+            result = objects, tolerations, taints, str(rendering.error)
             earlier_results = self._seen.setdefault((release.ref, release.place.origin.locate()), [])
             if result in earlier_results:
                 continue

@@ -133,6 +133,7 @@ def add_release_record(contents: ObjectSet, rendering: Rendering, annotations: L
         values_at=() if is_rendered else tuple(layer.origin.locate() for layer in layers),
         unused=tuple(rendering.unused),
         unrendered=tuple(lists),
+        unrendered_taints=tuple(rendering.unrendered_taints),
         unrendered_selectors=tuple(rendering.unrendered_selectors),
     )
     contents.releases.append(declared)

@@ -15,9 +15,9 @@ from taintwise.formats.files import is_folder, real_path
 from taintwise.formats.streams import documents_in
 from taintwise.model.errors import InputError
 from taintwise.model.findings import Assumption, AssumptionKind
-from taintwise.model.origins import FieldRef, Origin, OriginKind
+from taintwise.model.origins import FieldPath, FieldRef, Origin, OriginKind
 from taintwise.model.policy import ChartCopy
-from taintwise.model.releases import UnrenderedSelector, UnusedValue
+from taintwise.model.releases import UnrenderedSelector, UnrenderedTaints, UnusedValue
 from taintwise.model.text import join_words
 from taintwise.model.unread import Unread
 from taintwise.model.workloads import ObjectRef
@@ -27,8 +27,10 @@ from taintwise.sources.helm.chart_files import BuiltChart, MissingDependency
 from taintwise.sources.helm.charts import Chart
 from taintwise.sources.helm.installed_chart import InstalledChart
 from taintwise.sources.helm.template import HelmError, HelmOptions
+from taintwise.sources.helm.unrendered_values import lists_outside_subcharts, taint_lists
 from taintwise.sources.helm.value_lists import (
     WrittenList,
+    is_under,
     node_selectors,
     toleration_lists,
     unused_values,
@@ -61,6 +63,7 @@ class Rendering:
         default_factory=list
     )  # tolerations in the values of a chart that was not rendered
     unrendered_selectors: list[UnrenderedSelector] = field(default_factory=list)
+    unrendered_taints: list[UnrenderedTaints] = field(default_factory=list)
     assumptions: list[Assumption] = field(default_factory=list)
     chart_values: list[Document] = field(default_factory=list)  # values.yaml, if the chart is the user's own
     charts: list[Path] = field(default_factory=list)
@@ -129,6 +132,7 @@ class Renderer:
             if isinstance(content, Helm):
                 rendering.unrendered = toleration_lists(content.values)
                 rendering.unrendered_selectors = node_selectors(content.values)
+                rendering.unrendered_taints = taint_lists(content.values)
         except OSError as error:
             rendering.error = InputError(str(error))
         if release.is_applied:
@@ -198,14 +202,10 @@ class Renderer:
             dependency.obstacle.unread(dependency.location, dependency.title, name) for dependency in missing
         ]
         if missing:
-            all_values = with_umbrella_values(built, values)
-            for selector in node_selectors(all_values):
-                if any(selector.place.path[: len(key)] == key for key in missing_keys):
-                    rendering.unrendered_selectors.append(selector)
-            for written in toleration_lists(all_values):
-                if any(written.place.path[: len(key)] == key for key in missing_keys):
-                    rendering.unrendered.append(written)
-        if not release.unknown:
+            _record_subchart_values(rendering, with_umbrella_values(built, values), missing_keys)
+        if release.unknown:
+            rendering.unused = list(lists_outside_subcharts(built, values))
+        else:
             rendering.unused = list(unused_values(installed, documents, missing_keys))
         wanted = "" if isinstance(content.chart, LocalChart) else content.chart.version.removeprefix("v")
         if self._charts.copy_of(content.chart) and _is_other_version(wanted, built.chart.version):
@@ -260,6 +260,19 @@ class Renderer:
         documents = build_kustomization(self.programs, top, charts, not_pulled, may_load_any)
         rendering.left_out = [Obstacle.REMOTE_NOT_PULLED.unread(reference.location) for reference in not_pulled]
         return documents
+
+
+def _record_subchart_values(rendering: Rendering, values: Values, missing_keys: Sequence[FieldPath]) -> None:
+    """Store in `rendering` the tolerations, node selectors and taints that go to the subcharts that are missing."""
+    rendering.unrendered = [
+        written for written in toleration_lists(values) if is_under(written.place.path, missing_keys)
+    ]
+    rendering.unrendered_selectors = [
+        selector for selector in node_selectors(values) if is_under(selector.place.path, missing_keys)
+    ]
+    rendering.unrendered_taints = [
+        written for written in taint_lists(values) if is_under(written.place.path, missing_keys)
+    ]
 
 
 def _part(path: Path) -> Part:

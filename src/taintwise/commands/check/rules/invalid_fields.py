@@ -95,7 +95,13 @@ def _unknown_fields(state: ClusterState) -> Iterator[tuple[Workload | ObjectRef,
 
 
 def _invalid_taints(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]:
-    """Yield the invalid taints of nodes and pools."""
+    """Yield the invalid taints of nodes, of pools, and in the values of charts that were not rendered."""
+    for release in state.cluster.releases:
+        for written in release.unrendered_taints:
+            for error in written.field_errors:
+                # The chart may change the text before it uses the taint, so this is only a warning.
+                causes = (error_cause(error),)
+                yield release.ref, Diagnostic(Severity.WARNING, error.place, error.message, error.hint, causes=causes)
     # A pool's reader has already validated its taints, in the spelling of their own source.
     yield from _node_and_pool_errors("invalid-taint", state)
     for node in state.initial.nodes:
