@@ -420,3 +420,9 @@ def test_a_pool_joins_the_cluster_that_it_refers_to(repository):
     untainted = pool("[]", "cluster_id = digitalocean_kubernetes_cluster.dev.id")
     (finding,) = repository.write({"main.tf": cluster("prod") + cluster("dev") + untainted}).check().findings
     assert (str(finding.object), finding.clusters) == (COREDNS, ("prod",))
+
+
+def test_pools_of_one_name_in_two_clusters_of_one_file_are_both_counted(repository):
+    autopilot = 'resource "google_container_cluster" "NAME" {\n name = "NAME"\n enable_autopilot = true\n}\n'
+    repository.write({"main.tf": autopilot.replace("NAME", "jobs") + autopilot.replace("NAME", "sftp")})
+    assert repository.check().pools == 2

@@ -59,7 +59,7 @@ def check_inventory(inventory: Inventory, scope: Scope = EVERYWHERE) -> CheckRes
                 merged[key] = _merge_findings(merged[key], finding) if key in merged else finding
         assumptions += [*assumptions_about(state, workloads), *_skipped_rules(state)]
         node_names |= {node.name for node in cluster.nodes}
-        pools |= {(pool.name, pool.place.origin.file) for pool in cluster.pools}
+        pools |= {(pool.name, pool.place.origin.file, pool.place.origin.line) for pool in cluster.pools}
         rendered_releases |= {(release.ref, release.location) for release in cluster.releases if release.is_rendered}
     broken = [UnreadError(entry) for entry in inventory.unread if entry.is_broken]
     return CheckResult(
