@@ -27,8 +27,8 @@ FileNamer = Callable[[str], str]  # converts a finding's file path to the name t
 
 _OLD_BASELINE = Assumption(
     AssumptionKind.OLD_BASELINE,
-    "The baseline has entries from taintwise 0.1.0, which do not say which tolerations, taints or pools were at fault. "
-    "Run check with --write-baseline to record those.",
+    "The baseline has entries from taintwise 0.1.0. They do not record which tolerations, taints or pools caused a "
+    "finding, so they can hide a new cause. To update the entries, run `taintwise check` with --write-baseline.",
 )
 
 
@@ -117,10 +117,10 @@ def _read_baseline(file: Path) -> tuple[BaselineEntry, ...]:
     """Return the entries of a baseline file, or raise InputError if the file is not a baseline."""
     documents = list(documents_in(read_typed_path(str(file)), str(file)))
     if len(documents) != 1 or not isinstance(dig(documents[0].data, "baseline"), list):
-        raise InputError("not a baseline: make one with --write-baseline", str(file))
+        raise InputError("this file is not a baseline; create a baseline with --write-baseline", str(file))
     (document,) = documents
     if document.data.get("version") != _VERSION:
-        raise document.error(f"this release reads only baselines of version {_VERSION}", ("version",))
+        raise document.error(f"this taintwise version reads only baselines of version {_VERSION}", ("version",))
     return document.convert(document.data["baseline"], tuple[BaselineEntry, ...], ("baseline",))
 
 

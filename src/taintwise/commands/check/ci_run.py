@@ -41,7 +41,9 @@ def check_with_baseline(
 
     if baseline and update_baseline:
         if inventory.errors or any(entry.is_broken for entry in result.unread):
-            message = "the baseline was not written, since it would lack the findings of the broken files"
+            message = (
+                "the baseline was not written, because some input files are broken and their findings would be missing"
+            )
             return CheckRun(result=result, has_report=False, error=InputError(message))
         write_baseline(result, baseline)
     if baseline:

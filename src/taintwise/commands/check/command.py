@@ -17,7 +17,7 @@ class NothingToCheckError(InputError):
         if result.unread:
             message += " that could be read"
         if result.passed_over:
-            message += f" ({plural(result.passed_over, 'file')} passed over)"
+            message += f" ({plural(result.passed_over, 'file')} skipped)"
         super().__init__(message)
         self.result = result
 
@@ -35,7 +35,12 @@ def check(inventory: Inventory, *, namespace: str | None = None, selector: str |
     if has_problems or result.workloads or inventory.errors:
         return result
     if namespace or selector:
-        cause = "no workload is in that namespace and matches that selector"
+        conditions = []
+        if namespace:
+            conditions.append(f"is in namespace {namespace}")
+        if selector:
+            conditions.append(f"matches the selector {selector}")
+        cause = f"no workload {' and '.join(conditions)}"
         raise InputError(f"nothing to check: {cause}{unread_error_suffix(result.unread)}")
     if result.nodes or result.pools:
         return result

@@ -54,7 +54,7 @@ def stale_notices(result: CheckResult) -> Iterator[str]:
     """Yield a sentence for each baseline entry whose finding no longer occurs."""
     for entry in result.stale:
         place = f" in {entry.file}" if entry.file else ""
-        yield f"No longer occurs, so it can leave the baseline: {entry.rule} on {entry.object}{place}."
+        yield f"The finding {entry.rule} on {entry.object}{place} no longer occurs. You can remove it from the baseline."
 
 
 def check_summary(result: CheckResult) -> str:
@@ -69,7 +69,7 @@ def check_summary(result: CheckResult) -> str:
 
     checked = ((result.workloads, "workload"), (result.nodes, "node"), (result.pools, "pool"))
     checked_counts = join_words(plural(count, noun) for count, noun in checked if count)
-    text += f" in {checked_counts or 'what could be read'}"
+    text += f" in {checked_counts or 'the input that could be read'}"
 
     hidden_counts = []
     if result.waived:

@@ -16,7 +16,7 @@ from taintwise.catalog.components import components, likely_component
 from taintwise.model.findings import AssumptionKind
 from taintwise.model.nodes import Node
 from taintwise.model.taints import Taint, Toleration
-from taintwise.model.text import join_words
+from taintwise.model.text import join_words, named
 from taintwise.model.workloads import Pod, Workload
 from taintwise.scheduling.node_index import NodeSet
 from taintwise.scheduling.tolerations import untolerated
@@ -85,7 +85,10 @@ class TaintRemovers:
             component.names[0] for component in components() if component.daemon and taint.key in component.removes
         ]
         if agents and self._input_lists_agents:
-            remedy = f"Install {agents[0]}, or if it is gone for good, take the taint out of the pool's configuration."
+            remedy = (
+                f"Install {agents[0]}. If you no longer use {agents[0]}, remove the taint from the pool's "
+                "configuration."
+            )
             yield RemovalObstacle(f"No {agents[0]} DaemonSet is in the input.", remedy, is_certain=True)
 
     @cached_property
@@ -102,17 +105,20 @@ class TaintRemovers:
         title = workload.ref.title
         pods = self.pods_for(workload, node)
         if not workload.replicas:
-            yield RemovalObstacle(f"{title} is scaled to zero.", "Scale it up.", is_certain=True)
+            yield RemovalObstacle(f"{title} is scaled to zero.", f"Scale up {title}.", is_certain=True)
         elif not any(pod.node for pod in pods) and (obstacle := self._scheduling_obstacle(workload, taint, node)):
             yield obstacle
         elif not any(pod.ready for pod in pods):
             if dns := self._waiting_dns(workload, taint):
-                cause = f"{title} looks up names in the cluster's DNS, and {dns.ref.title} waits for this same taint."
-                remedy = f"Give {title} dnsPolicy: Default, or let {dns.ref.name} tolerate the taint."
+                cause = f"{title} needs the cluster's DNS, but the same taint keeps {dns.ref.title} from running."
+                remedy = f"Set dnsPolicy: Default in {title}, or let {dns.ref.name} tolerate the taint."
                 yield RemovalObstacle(cause, remedy, is_certain=bool(pods))
             elif pods:
-                remedy = f"Find out why: kubectl describe pod {quote(pods[0].name)} -n {quote(workload.ref.namespace)}"
-                yield RemovalObstacle(f"{title} is there, but its pod {pods[0].name} is not ready.", remedy)
+                remedy = (
+                    f"To find out why, run: kubectl describe pod {quote(pods[0].name)} -n "
+                    f"{quote(workload.ref.namespace)}"
+                )
+                yield RemovalObstacle(f"{title} is installed, but its pod {pods[0].name} is not ready.", remedy)
 
     def _scheduling_obstacle(self, workload: Workload, taint: Taint, node: Node) -> RemovalObstacle | None:
         """Return why the remover cannot be scheduled where it is needed, or None if it can be."""
@@ -121,12 +127,12 @@ class TaintRemovers:
         if _serves_own_node(workload):
             nodes &= self._state.initial.index.named(node.name)
         if not nodes:
-            cause = f"{title} selects {'other nodes' if _serves_own_node(workload) else 'no node'}."
-            return RemovalObstacle(cause, "Widen its node selection.", is_certain=True)
+            cause = f"{title} does not select {'this node' if _serves_own_node(workload) else 'any node'}."
+            return RemovalObstacle(cause, f"Widen the nodeSelector or node affinity of {title}.", is_certain=True)
         if taints := self._blocking_taints(workload, taint, nodes):
-            remedy = f"Add {join_words(map(Toleration.of, taints))} to {title}."
+            remedy = f"Add the {named('toleration', map(Toleration.of, taints))} to {title}."
             return RemovalObstacle(
-                f"{title} cannot run: it does not tolerate {join_words(taints)}.", remedy, is_certain=True
+                f"{title} cannot run, because it does not tolerate {join_words(taints)}.", remedy, is_certain=True
             )
         return None
 

@@ -15,7 +15,7 @@ from taintwise.model.policy import POLICY_GROUP
 from taintwise.model.text import named
 from taintwise.model.workloads import Workload
 
-_HINT = "Say where it runs under `clusters` in the policy; `taintwise init` writes a draft."
+_HINT = "List each cluster's files under `clusters` in the policy. `taintwise init` writes a draft."
 _POLICY = "the policy"
 
 
@@ -55,8 +55,8 @@ class UnassignedFindings:
             finding = reduce(merge, mildest_first)
             if others := sorted(self._possible_clusters[subject] - set(finding.clusters)):
                 message = (
-                    f"{finding.message} This was found in {named('cluster', finding.clusters)}, and not in "
-                    f"{named('cluster', others)}. taintwise cannot tell which of them it is meant for."
+                    f"{finding.message} This was found in {named('cluster', finding.clusters)}, but not in "
+                    f"{named('cluster', others)}. taintwise cannot tell which cluster the object belongs to."
                 )
                 severity = Severity.WARNING if finding.severity is Severity.ERROR else finding.severity
                 finding = replace(finding, severity=severity, message=message, hint=f"{finding.hint} {_HINT}".lstrip())

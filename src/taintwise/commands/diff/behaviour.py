@@ -104,14 +104,16 @@ def _lost_boot_ability(old: DiffSide, before: Workload, new: DiffSide, after: Wo
     lost = no_longer_tolerated(was.tolerations, now.tolerations, _boot_taints_in_use(old, before, new))
     could_start_early = was.host_network and tolerates(was.tolerations, NOT_READY)
     if lost:
-        change = f"It no longer tolerates {join_words(dict.fromkeys(taint.key for taint in lost))} on a booting node."
+        change = (
+            f"The pod no longer tolerates {join_words(dict.fromkeys(taint.key for taint in lost))} on a booting node."
+        )
     elif part.stage is not BootStage.NONE and could_start_early and not now.host_network:
-        change = "It no longer uses the host network, so it cannot start before the CNI."
+        change = "The pod no longer uses the host network, so it cannot start before the CNI plugin."
     else:
         return None
-    message = f"{change} The boot may wait for it, because {part.evidence}."
+    message = f"{change} A new node may need this workload to become Ready, because {part.evidence}."
     if not after.is_agent:
-        message += f" If no boot waits for it, annotate it {ROLE_ANNOTATION}: app."
+        message += f" If new nodes do not need the workload, annotate it with {ROLE_ANNOTATION}: app."
     return Difference(
         aspect=Aspect.BOOT,
         before="starts on a booting node",

@@ -37,7 +37,7 @@ def diff(old: Inventory, new: Inventory, *, namespace: str | None = None, select
         raise new.errors[0]
     if not (result.workloads or result.pools or (_has_node_pool(old) and _has_node_pool(new))):
         raise InputError(
-            "nothing to compare: neither side has a workload; add the shared ones with -f"
+            "nothing to compare: neither side has a workload; use -f to add the workloads that both sides share"
             + unread_error_suffix(result.unread)
         )
     return result

@@ -33,8 +33,8 @@ from taintwise.model.workloads import Workload
 _Pair = tuple[Workload | None, Workload | None]
 
 _PLACEMENT_SKIPPED = (
-    "Placement is compared only if both sides have nodes or pools. Add some with -f, use --cluster, or list the pools "
-    "in the policy: `taintwise snapshot --pools` writes them."
+    "Placement was not compared, because that needs nodes or pools on both sides. Add nodes or pools with -f, use "
+    "--cluster, or list the pools in the policy. `taintwise snapshot --pools` writes that list from a cluster."
 )
 
 
@@ -110,16 +110,16 @@ def _unread_on_either_side(old: Inventory, new: Inventory) -> list[Unread]:
 
 def _unpaired_clusters(old: Inventory, new: Inventory) -> Iterator[Unread]:
     """Yield a "not checked" entry if clusters were renamed or split. Their workloads then look removed and new."""
-    old_names = {cluster.name or "one with no name" for cluster in old.clusters}
-    new_names = {cluster.name or "one with no name" for cluster in new.clusters}
+    old_names = {cluster.name or "an unnamed cluster" for cluster in old.clusters}
+    new_names = {cluster.name or "an unnamed cluster" for cluster in new.clusters}
     only_old, only_new = old_names - new_names, new_names - old_names
     # If each side has a single cluster, the two are paired whatever their names are.
     if only_old and only_new and len(old_names) + len(new_names) > 2:
         yield Unread(
             kind=UnreadKind.FILE,
             location=Location("taintwise.yaml"),
-            cause="the two sides name different clusters, whose workloads are not compared",
-            detail=f"{join_words(sorted(only_old))} against {join_words(sorted(only_new))}",
+            cause="the two sides name different clusters, so their workloads were not compared",
+            detail=f"the old side has {join_words(sorted(only_old))}, and the new side has {join_words(sorted(only_new))}",
             hint="Give both sides the same `clusters` in taintwise.yaml.",
         )
 
@@ -276,10 +276,10 @@ class _ClusterComparer:
         """Return the difference for a workload that only one side has."""
         was = _placement_text(self._old, before)
         if before and (cause := why_unreadable(before, self._old_inventory, self._new_inventory)):
-            message = f"It was checked on the old side, and cannot be checked on the new side. {cause}"
+            message = f"The workload was checked on the old side, but cannot be checked on the new side. {cause}"
             return Difference(aspect=Aspect.PLACEMENT, before=was, after="unknown", message=message, regression=True)
         now = _placement_text(self._new, after)
-        message = "It is new." if after else "It is removed."
+        message = "The workload is new." if after else "The workload was removed."
         return Difference(aspect=Aspect.PLACEMENT, before=was, after=now, message=message, regression=False)
 
     def _on_unread_pools(self, before: Workload) -> Difference | None:
@@ -291,10 +291,11 @@ class _ClusterComparer:
 
     def _unknown_on_one_side(self, before: Workload, after: Workload) -> Difference:
         """Return the difference for a workload whose placement depends on a placeholder on one side only."""
+        side = "old" if before.has_unknown_placement else "new"
         return Difference(
             aspect=Aspect.PLACEMENT,
             before="unknown" if before.has_unknown_placement else _placement_text(self._old, before),
             after="unknown" if after.has_unknown_placement else _placement_text(self._new, after),
-            message="On one side, the input does not show where it may run.",
+            message=f"The {side} side does not show where the workload can run.",
             regression=False,
         )

@@ -11,7 +11,7 @@ from taintwise.model.nodes import Node
 from taintwise.model.pools import KarpenterSettings, LabelValues, Pool
 from taintwise.model.text import join_words, named
 
-_PACE = "The NodePool's disruption budgets set the pace."
+_PACE = "The NodePool's disruption budgets limit how many nodes are replaced at a time."
 
 
 def node_replacement(old: Pool, new: Pool, nodes: Sequence[Node]) -> tuple[bool | None, str] | None:
@@ -37,8 +37,8 @@ def node_replacement(old: Pool, new: Pool, nodes: Sequence[Node]) -> tuple[bool 
     by_requirements = _drift_by_requirements(old, new, nodes)
     if unknown and not (by_requirements and by_requirements[0]):
         return None, (
-            f"Karpenter replaces every node of pool {new.name} if the edit changes {join_words(unknown, 'or')}. That "
-            "is not known, because of a placeholder."
+            f"Karpenter replaces every node of pool {new.name} if the edit changes {join_words(unknown, 'or')}. "
+            "taintwise cannot tell, because a value is a placeholder."
         )
     return by_requirements
 
@@ -47,7 +47,10 @@ def _pace(pool: Pool) -> str:
     """Return a sentence on how fast Karpenter replaces drifted nodes, or that a disruption budget of 0 stops it."""
     for budget in pool.disruption.zero_budgets if pool.disruption else ():
         if "Drifted" in budget.reasons and not budget.schedule:
-            return "That begins once you raise the NodePool's disruption budget of 0 nodes."
+            return (
+                "The NodePool has a disruption budget of 0 nodes, so the replacement starts only when you raise that "
+                "limit."
+            )
     return _PACE
 
 
@@ -71,7 +74,8 @@ def _drift_by_requirements(old: Pool, new: Pool, nodes: Sequence[Node]) -> tuple
 
     requirement = f"the new requirements on {join_words(sorted(narrowed))}"
     if is_disjoint:
-        return True, f"Karpenter replaces every node of pool {new.name}, because none meets {requirement}. {_pace(new)}"
+        cause = f"no existing node meets {requirement}"
+        return True, f"Karpenter replaces every node of pool {new.name}, because {cause}. {_pace(new)}"
     if not nodes:
         return None, f"Karpenter replaces each node of pool {new.name} that does not meet {requirement} (drift)."
     drifted = []

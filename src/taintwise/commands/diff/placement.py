@@ -2,7 +2,7 @@
 
 from taintwise.commands.diff.result import Access, Aspect, Difference
 from taintwise.commands.diff.version import DiffSide, FeasibleSet
-from taintwise.model.text import join_words, named
+from taintwise.model.text import named
 
 
 def placement_difference(old: DiffSide, before: FeasibleSet, new: DiffSide, after: FeasibleSet) -> Difference | None:
@@ -16,13 +16,14 @@ def placement_difference(old: DiffSide, before: FeasibleSet, new: DiffSide, afte
     is_stranded = after.is_nowhere and not before.is_nowhere
     sentences = []
     if is_stranded:
-        sentences.append("It can no longer run anywhere.")
+        sentences.append("The workload can no longer run anywhere.")
     if lost.pools:
-        sentences.append(f"It loses {_access_text(lost)}.")
+        sentences.append(f"The workload loses access to {_access_text(lost)}.")
     if gained.pools:
-        sentences.append(f"It gains {_access_text(gained)}.")
+        sentences.append(f"The workload gains access to {_access_text(gained)}.")
     if unknown_on_one_side:
-        sentences.append(f"Whether it may run on {join_words(unknown_on_one_side, 'or')} is known on one side only.")
+        pools = named("pool", unknown_on_one_side)
+        sentences.append(f"On one side, taintwise cannot tell whether the workload can run on {pools}.")
     return Difference(
         aspect=Aspect.PLACEMENT,
         before=describe_placement(old, before),

@@ -65,7 +65,7 @@ def _taints_text(taints: tuple[Taint, ...] | None) -> str:
 
 
 def _summary(result: DiffResult) -> str:
-    """Return the summary line, such as "1 pool changed. 2 of 9 workloads changed, 1 for the worse."."""
+    """Return the summary line, such as "1 pool changed. 2 of 9 workloads changed, 1 with a regression."."""
     text = _workload_summary(result)
     if replaced := sum(change.replaces_nodes is True for change in result.pools):
         text = f"Karpenter replaces nodes in {plural(replaced, 'pool')}. {text}"
@@ -81,9 +81,9 @@ def _workload_summary(result: DiffResult) -> str:
     regressed = sum(comparison.has_regressed for comparison in result.changed)
     stranded = sum(difference.is_stranded for _, difference in _all_differences(result))
     text = f"{len(result.changed):,} of {plural(result.workloads, 'workload')} changed, "
-    text += f"{regressed:,} for the worse." if regressed else "with no regression."
+    text += f"{regressed:,} with a regression." if regressed else "with no regression."
     if stranded:
-        text += f" This strands {plural(stranded, 'workload')}."
+        text += f" {plural(stranded, 'workload')} can no longer run anywhere."
     return text
 
 

@@ -44,9 +44,9 @@ def why_pools_unreadable(old: Inventory, new: Inventory) -> str:
         if unread_before[unread_identity(unread)]:
             unread_before[unread_identity(unread)] -= 1
         elif unread.may_define_nodes or unread.kind not in (UnreadKind.TEMPLATE, UnreadKind.CUSTOM_RESOURCE):
-            return f"The definition may still be in {unread.location.file}, which was not read: {unread.cause}."
+            return f"The pool's definition may still be in {unread.location.file}, which was not read: {unread.cause}."
     if patterns := sorted(_excluded(new) - _excluded(old)):
-        return f"The definition may still exist, because the policy now excludes {', '.join(patterns)}."
+        return f"The pool's definition may still exist, because the policy now excludes {', '.join(patterns)}."
     return ""
 
 

@@ -13,7 +13,7 @@ from taintwise.commands.check.rules.rule import Diagnostic, Rule, describe_group
 from taintwise.commands.common.advice import mistaken_toleration
 from taintwise.model.findings import Severity
 from taintwise.model.taints import Toleration
-from taintwise.model.text import join_words
+from taintwise.model.text import join_words, named
 from taintwise.model.workloads import Replacement, Workload
 from taintwise.scheduling.tolerations import untolerated
 from taintwise.state.cluster import ClusterState
@@ -29,22 +29,29 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
         if group.runs_daemons and (taints := untolerated(template.shape.tolerations, group.dedicated)):
             gaps[tuple(taints)].append((group, nodes))
     for missing, groups in gaps.items():
-        message = f"It does not run on {describe_groups(state, groups)}: it does not tolerate {join_words(missing)}."
+        message = (
+            f"The DaemonSet does not run on {describe_groups(state, groups)}, because it does not tolerate "
+            f"{join_words(missing)}."
+        )
         for taint in missing:
             miss = mistaken_toleration(state, template, workload.template.shape.tolerations, taint)
             if miss:
                 # A toleration almost matches, so the author meant the DaemonSet to run there.
                 severity = Severity.WARNING
                 place = workload.place("tolerations", miss.position, miss.field)
-                message += f" It {miss.text}."
-                hint = with_fix_command(f"Change the entry to {miss.corrected}", workload)
+                message += f" The DaemonSet {miss.text}."
+                hint = with_fix_command(f"Change the toleration to {miss.corrected}", workload)
                 break
         else:
             # Many agents stay off the control plane on purpose.
             is_control_plane = any(taint.key in CONTROL_PLANE_KEYS for taint in missing)
             severity = Severity.NOTE if is_control_plane else Severity.WARNING
             place = workload.place("tolerations")
-            hint = f"If it should run there, add {Toleration.of(missing[0])}; if not, say so with a nodeSelector."
+            hint = (
+                f"If the DaemonSet should run there, add the {named('toleration', map(Toleration.of, missing))}. If "
+                "not, "
+                "exclude those nodes with a nodeSelector or node affinity."
+            )
         nodes = sum(members for _, members in groups)
         pools = pool_names(group for group, _ in groups)
         yield Diagnostic(severity, place, message, hint, nodes, pools, pods=(), causes=in_pools(missing, pools))

@@ -48,8 +48,8 @@ def _missing_labels(state: ClusterState, pool: Pool, template: NodeTemplate) -> 
             keys.update(wrong_keys)
     if workloads:
         message = (
-            f"The autoscaler is not told of the pool's {named('label', sorted(keys))}. At zero nodes it adds no node "
-            f"for {join_words(workloads)}."
+            f"cluster-autoscaler's node template does not have the pool's {named('label', sorted(keys))}. When the "
+            f"pool has zero nodes, the autoscaler adds no node for {join_words(workloads)}."
         )
         hint = f"Add {join_words(label_entry(pool, template, key) for key in sorted(keys))}."
         yield Diagnostic(
@@ -67,22 +67,26 @@ def _mismatches(
     # Entries that the autoscaler cannot parse.
     for taint, place in template.ignored.items():
         if any(missing_taint.key == taint.key for missing_taint in missing):
-            message = f"The autoscaler ignores its entry for {taint.key}, which has no effect that it knows."
-            yield place, message, f"Write {entries}.", [taint]
+            message = (
+                f"cluster-autoscaler ignores the node template's entry for {taint.key}, because the entry has no "
+                "valid taint effect."
+            )
+            yield place, message, f"Replace the entry with {entries}.", [taint]
     # Taints that the template has, but the nodes do not.
     for taint, place in template.taints.items():
         if taint.is_hard and taint not in pool.taints and not pool.unknown_taints:
             message = (
-                f"The autoscaler is told that its nodes have {taint}, and they do not. At zero nodes it adds none for "
-                "a pod that does not tolerate that."
+                f"cluster-autoscaler's node template has the taint {taint}, but the pool's nodes do not. When the "
+                "pool has zero nodes, the autoscaler adds no node for a pod that does not tolerate this taint."
             )
-            next_step = f"and add {entries}" if missing else "or taint the pool"
-            yield place, message, f"Remove that entry, {next_step}.", [taint]
+            next_step = f"and add {entries}" if missing else "or add the taint to the pool"
+            yield place, message, f"Remove the taint from the node template, {next_step}.", [taint]
     # Taints that the nodes have, but the template does not.
     if missing and (pool.scales_from_zero or template.taints):
         message = (
-            f"The autoscaler is not told of {join_words(missing)}. At zero nodes it adds a node for a pod that "
-            "does not tolerate that, and the pod stays Pending."
+            f"cluster-autoscaler's node template does not have the pool's {named('taint', missing)}. When the pool "
+            "has zero nodes, the autoscaler adds a node even for a pod without a matching toleration, and that pod "
+            "stays Pending."
         )
         yield pool.taint_places.get(missing[0], template.place), message, f"Add {entries}.", missing
 

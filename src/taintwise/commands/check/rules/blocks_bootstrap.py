@@ -12,9 +12,9 @@ from taintwise.commands.check.rules.rule import Diagnostic, Rule, pool_names
 from taintwise.commands.common.cold_start import BlockedWorkload, ColdStart, removed_boot_taint_keys
 from taintwise.model.findings import Severity
 from taintwise.model.taints import Toleration
-from taintwise.model.text import join_words
+from taintwise.model.text import join_words, named
 from taintwise.model.workloads import Workload
-from taintwise.scheduling.node_states import NETWORK_UNAVAILABLE
+from taintwise.scheduling.node_states import NETWORK_UNAVAILABLE, NOT_READY
 from taintwise.state.cluster import ClusterState
 from taintwise.state.roles import RoleSource
 
@@ -27,7 +27,7 @@ def _check_cold_start(state: ClusterState) -> Iterator[tuple[Workload, Diagnosti
     for workload, workload_cycles in cycles.items():
         missing = list(dict.fromkeys(cycle[0].taint for cycle in workload_cycles))
         groups = dict.fromkeys(cycle[0].group for cycle in workload_cycles if cycle[0].group.pool_name)
-        message = f"It cannot land on a booting node: it does not tolerate {join_words(missing)}. "
+        message = f"The pod cannot be scheduled on a booting node, because it does not tolerate {join_words(missing)}. "
         message += _describe_cycle(state, workload_cycles[0])
         entries = (Toleration(taint.key, "Exists", "", taint.effect) for taint in missing)
         # Only some clouds set this condition, so it is an error only if the role is declared.
@@ -39,7 +39,7 @@ def _check_cold_start(state: ClusterState) -> Iterator[tuple[Workload, Diagnosti
             severity=severity,
             place=workload.place("tolerations"),
             message=message,
-            hint=f"Add {join_words(entries)}.",
+            hint=f"Add the {named('toleration', entries)}.",
             nodes=sum(group.nodes for group in groups),
             pools=pools,
             causes=in_pools(missing, pools),
@@ -54,13 +54,23 @@ def _describe_cycle(state: ClusterState, cycle: list[BlockedWorkload]) -> str:
         stuck_keys = [
             taint.key for taint in first.group.startup if taint.key in removed_boot_taint_keys(state, first.workload)
         ]
-        stuck = join_words(stuck_keys) or "not-ready"
-        return f"So {stuck} is never removed from the nodes of pool {first.group.pool_name}."
+        if not stuck_keys:
+            return f"As a result, the nodes of pool {first.group.pool_name} never become Ready."
+        return (
+            f"As a result, nothing removes the {named('taint', stuck_keys)} from the nodes of pool "
+            f"{first.group.pool_name}."
+        )
     steps = []
-    for blocked in cycle:
-        awaited = "the network" if blocked.for_network else blocked.taint.key
-        steps.append(f"{blocked.workload.ref.name} -> {awaited}")
-    return f"Each waits for the next: {' -> '.join(steps)} -> {first.workload.ref.name}."
+    # Each workload waits for the next workload of the cycle, and the last waits for the first.
+    for blocked, awaited in zip(cycle, [*cycle[1:], first], strict=True):
+        if blocked.for_network:
+            wait = "the pod network works, and the network does not work"
+        elif blocked.taint.key == NOT_READY.key:
+            wait = "the node is Ready, and the node is not Ready"
+        else:
+            wait = f"the taint {blocked.taint.key} is removed, and that taint stays"
+        steps.append(f"{blocked.workload.ref.name} cannot run until {wait} until {awaited.workload.ref.name} runs")
+    return f"Deadlock: {'; '.join(steps)}."
 
 
 RULE = Rule(

@@ -81,8 +81,8 @@ def _with_karpenter_consequence(state: ClusterState, workload: Workload, diagnos
     if not karpenter_skips_eviction(state, workload):
         return diagnostic
     message = (
-        f"{diagnostic.message} That applies to kubectl drain, but not to Karpenter. The pod tolerates "
-        f"{KARPENTER_TAINT}, so Karpenter removes the node under the pod, whatever the PodDisruptionBudget says."
+        f"{diagnostic.message} This blocks kubectl drain, but not Karpenter. The pod tolerates {KARPENTER_TAINT}, so "
+        "Karpenter ignores the PodDisruptionBudget and removes the node while the pod is still running."
     )
     return replace(diagnostic, message=message, hint=f"{diagnostic.hint} Also stop tolerating {KARPENTER_TAINT.key}.")
 
@@ -106,8 +106,11 @@ def _best_case(workload: Workload, max_replicas: dict[tuple[str, str, str], int 
 def _overlap_diagnostic(budgets: tuple[PodDisruptionBudget, ...], place: FieldRef) -> Diagnostic:
     """Report that several PDBs cover one pod. The Eviction API always refuses such a pod."""
     names = join_words(sorted(f"{budget.namespace}/{budget.name}" for budget in budgets))
-    message = f"A drain of its node never ends: the disruption budgets {names} cover it, and eviction allows only one."
-    hint = "Narrow their selectors, so that one budget covers each pod."
+    message = (
+        f"A drain of the pod's node would never finish. The PodDisruptionBudgets {names} select the same pod, and "
+        "Kubernetes refuses to evict a pod that has more than one PodDisruptionBudget."
+    )
+    hint = "Change the selectors, so that only one PodDisruptionBudget selects each pod."
     return Diagnostic(Severity.WARNING, place, message, hint, causes=tuple(f"overlap of {pdb.name}" for pdb in budgets))
 
 
@@ -116,15 +119,16 @@ def _too_strict_diagnostic(budget: PodDisruptionBudget, replicas: int, place: Fi
     min_available = budget.min_available
     max_unavailable = budget.max_unavailable
     setting = f"maxUnavailable: {max_unavailable}" if max_unavailable is not None else f"minAvailable: {min_available}"
-    count = f"its {plural(replicas, 'pod')}" if replicas < _ANY_NUMBER else "every pod"
+    best_case = "every pod is ready"
+    if replicas < _ANY_NUMBER:
+        best_case = "the only pod is ready" if replicas == 1 else f"all {plural(replicas, 'pod')} are ready"
     message = (
-        f"A drain of its node never ends: the disruption budget {budget.namespace}/{budget.name} has {setting}, which "
-        f"allows no eviction even with {count} ready."
+        f"A drain of the pod's node would never finish: PodDisruptionBudget {budget.namespace}/{budget.name} has "
+        f"{setting}, so it allows 0 disruptions even when {best_case}."
     )
     alternative = ", or run more replicas" if min_available is not None and not min_available.is_percent else ""
-    return Diagnostic(
-        Severity.WARNING, place, message, f"Change the budget to maxUnavailable: 1{alternative}.", causes=(budget.name,)
-    )
+    hint = f"Change the PodDisruptionBudget to maxUnavailable: 1{alternative}."
+    return Diagnostic(Severity.WARNING, place, message, hint, causes=(budget.name,))
 
 
 RULE = Rule(

@@ -24,14 +24,18 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
         if detachment.rule == DRAIN_RULE:
             actor = "taintwise drain"
             hint = (
-                f"Unless that drain is still running, run it again, or: taintwise drain --undo {shlex.quote(pod.node)}"
+                "If that drain is no longer running, run it again to finish it. To put the pod back instead, run: "
+                f"taintwise drain --undo {shlex.quote(pod.node)}"
             )
         else:
             actor = f"The controller's rule {detachment.rule}"
-            hint = "A running controller evicts the pod or puts it back. If none is running: taintwise run --cleanup"
+            hint = (
+                "A running controller evicts the pod or puts it back. If no controller is running, run: taintwise "
+                "run --cleanup"
+            )
         message = (
             f"{actor} has taken pod {pod.key} on node {pod.node} out of its ReplicaSet. "
-            "The pod keeps serving, and a rollout does not replace it."
+            "The pod still runs and serves traffic, but a rollout will not replace it."
         )
         yield Diagnostic(
             Severity.WARNING, FieldRef(workload.origin, ()), message, hint, pods=(pod.key,), causes=(pod.key,)

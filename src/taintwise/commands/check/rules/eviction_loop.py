@@ -44,12 +44,16 @@ def _loops_on_failed_nodes(state: ClusterState, workload: Workload) -> Iterator[
         never_replaced = no_schedule == UNREACHABLE and workload.replacement is not Replacement.AT_ONCE
         if delay is None or never_replaced or untolerated(tolerations, taints):
             continue
-        message = f"On a node that is {failure} it is evicted after {delay} s, and can be put straight back."
+        message = (
+            f"If a node is {failure}, the pod is evicted after {delay} s. Its replacement can be scheduled on the "
+            "same node, and is then evicted again."
+        )
         place = toleration_place(workload, no_schedule)
         if no_schedule == NOT_READY and state.role(workload) is Role.BOOTSTRAP:
-            yield Diagnostic(Severity.NOTE, place, message, "It needs this toleration to land on a booting node.")
+            hint = "Keep this toleration: the pod needs it to be scheduled on a booting node."
+            yield Diagnostic(Severity.NOTE, place, message, hint)
         elif workload.is_agent:
-            hint = "An agent has nowhere else to go: remove tolerationSeconds."
+            hint = "Remove tolerationSeconds. A node agent's pod cannot move to another node."
             yield Diagnostic(Severity.WARNING, toleration_place(workload, no_execute), message, hint)
         else:
             yield Diagnostic(severity_by_role(state, workload), place, message, f"Stop tolerating {no_schedule}.")
@@ -74,12 +78,18 @@ def _loops_on_tainted_nodes(state: ClusterState, workload: Workload) -> Iterator
         if untolerated(shape.tolerations, [taint]):
             place = workload.place("nodeName")
             hint = "Tolerate the taint, or replace nodeName with a nodeSelector."
-            message = f"Its nodeName puts each pod on {shape.node_name}, where {taint} evicts it at once."
+            message = (
+                f"nodeName puts each new pod on node {shape.node_name}, where the taint {taint} evicts the pod "
+                "immediately."
+            )
         else:
             place = toleration_place(workload, taint)
-            hint = "Tolerate the taint with no tolerationSeconds, or not at all."
+            hint = "To keep the pod there, remove tolerationSeconds. To keep the pod away, remove the toleration."
             location = describe_groups(state, [(group, nodes)])
-            message = f"On {location}, {taint} evicts it after {delay} s, and it can be put straight back."
+            message = (
+                f"On {location}, the taint {taint} evicts the pod after {delay} s. Its replacement can be scheduled "
+                "on the same node, and is then evicted again."
+            )
         yield Diagnostic(
             severity_by_role(state, workload),
             place,

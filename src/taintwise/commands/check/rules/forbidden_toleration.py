@@ -29,8 +29,11 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
     tolerations = workload.template.shape.tolerations
     for forbidden in forbidden_tolerations(state.policy.restrict, workload, role, exempt):
         taint = forbidden.entry.taint
-        message = f"The policy does not allow it to tolerate {taint}, and {tolerations[forbidden.position]} does."
-        hint = "Remove or narrow the entry, or add the workload to that restriction's allow list."
+        message = (
+            f"The policy does not allow this workload to tolerate {taint}, but the toleration "
+            f"{tolerations[forbidden.position]} matches that taint."
+        )
+        hint = "Remove or narrow the toleration, or add the workload to `allow` in the policy's `restrict` entry."
         causes = set()
         for toleration in tolerations:
             if toleration not in exempt and matches_some(toleration, taint):

@@ -36,20 +36,23 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
     autoscalers = [name for name, taint in BEING_REMOVED.items() if tolerates(tolerations, taint)]
     if tolerates(tolerations, CORDONED):
         taint = CORDONED
-        message = "It can be placed on a cordoned node, so a drain may put it straight back."
+        message = (
+            "The pod can be scheduled on a cordoned node, so its replacement may return to a node that is being "
+            "drained."
+        )
     elif autoscalers:
         taint = BEING_REMOVED[autoscalers[0]]
-        message = f"It can be placed on a node that {join_words(autoscalers, 'or')} is removing."
+        message = f"The pod can be scheduled on a node that {join_words(autoscalers, 'or')} is removing."
     else:
         return
     if karpenter_skips_eviction(state, workload):
         message += (
-            f" Karpenter does not evict a pod that tolerates {KARPENTER_TAINT}: it removes the node under the pod, "
-            "whatever a PodDisruptionBudget says."
+            f" Karpenter does not evict a pod that tolerates {KARPENTER_TAINT}. Karpenter ignores any "
+            "PodDisruptionBudget, and removes the node while the pod is still running."
         )
     is_declared = state.admission_chain.role(workload) == RoleAssignment(Role.BOOTSTRAP, RoleSource.DECLARED)
     severity = Severity.WARNING if is_declared else severity_by_role(state, workload)
-    hint = with_fix_command("Tolerate only the taints it needs", workload)
+    hint = with_fix_command("Tolerate only the taints that the pod needs", workload)
     causes = matching_tolerations(tolerations, [CORDONED, *BEING_REMOVED.values()])
     yield Diagnostic(severity, toleration_place(workload, taint), message, hint, causes=causes)
 
@@ -63,7 +66,7 @@ def _check_inject_entries(state: ClusterState) -> Iterator[tuple[ObjectRef, Diag
         match = state.policy.inject[position].match
         if not any(match.selects(workload, state.role(workload)) for workload in state.cluster.workloads):
             place = state.cluster.policy_places.get(("inject", position), FieldRef(LIVE)).below("tolerations")
-            hint = "Tolerate only the taints that they need, or match `role: agent`."
+            hint = "Inject only the tolerations that the pods need, or limit the entry's `match` to `role: agent`."
             subject = ObjectRef("Policy", "", "inject", POLICY_GROUP)
             yield subject, Diagnostic(Severity.WARNING, place, INJECTS_CORDON_TOLERATION, hint)
 

@@ -23,9 +23,12 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
     admitted = state.admitted(workload).shape.tolerations
     defaults = state.admission_chain.admission.defaults
     if relied_on := [entry for entry in defaults if entry in admitted and entry not in written]:
-        message = f"It leaves a failed node only after the cluster's default of {relied_on[0].seconds} s."
+        message = f"If its node fails, the pod is evicted only after {relied_on[0].seconds} s, the cluster's default."
         keys = " and ".join(entry.key for entry in relied_on)
-        hint = f"Tolerate {keys} with NoExecute and tolerationSeconds of its own (fix --toleration-seconds N)."
+        hint = (
+            f"To choose the delay, tolerate {keys} with the effect NoExecute and a tolerationSeconds value. "
+            "`taintwise fix --toleration-seconds N` makes this change."
+        )
         yield Diagnostic(Severity.NOTE, workload.place("tolerations"), message, hint)
 
 

@@ -39,8 +39,11 @@ def _check_policy(state: ClusterState) -> _Diagnostics:
     safety = GateSafety(state, state.policy.gates, state.classes)
     for position, gate in enumerate(state.policy.gates):
         for name in safety.missing(gate):
-            message = f"Gate {gate.name} waits for DaemonSet {name}, which is not there, so the gate is frozen."
-            hint = f"Install it or add it to the input{did_you_mean(name, agents, count=1) or '.'}"
+            message = (
+                f"Gate {gate.name} waits for DaemonSet {name}, which is not in the input. Without that DaemonSet, the "
+                "gate is frozen: it adds and removes no taints."
+            )
+            hint = f"Install the DaemonSet, or add it to the input{did_you_mean(name, agents, count=1) or '.'}"
             yield _entry_diagnostic(
                 state, ("gates", position), message, hint, f"missing DaemonSet {name}", "daemonSets"
             )
@@ -72,7 +75,7 @@ def _untolerated_gate_taint(
 
     These workloads are the DaemonSets that any gate on the same nodes waits for, and taintwise itself.
     """
-    hint = f"Add {Toleration(gate.taint.key, 'Exists')}."
+    hint = f"Add the toleration {Toleration(gate.taint.key, 'Exists')}."
     causes = (f"{gate.taint} of gate {gate.name}",)
     taint_forms = [gate.taint]
     if gate.mode == "continuous":
@@ -88,7 +91,10 @@ def _untolerated_gate_taint(
         for taint in taint_forms:
             if safety.shut_out([name], taint):
                 whose = "the gate's own taint" if waiting_gate is gate else f"the taint of gate {gate.name}"
-                message = f"Gate {waiting_gate.name} waits for it, but it does not tolerate {taint}, {whose}, for good."
+                message = (
+                    f"Gate {waiting_gate.name} waits for this DaemonSet, but the DaemonSet does not permanently "
+                    f"tolerate {taint}, which is {whose}."
+                )
                 agent = agents[name]
                 yield (
                     agent,
@@ -102,7 +108,10 @@ def _untolerated_gate_taint(
         if is_taintwise_pod(workload.template) and not tolerates_permanently(
             state.admitted(workload).shape.tolerations, gate.taint
         ):
-            message = f"Gate {gate.name} would evict taintwise itself, so it is written only as NoSchedule."
+            message = (
+                f"Gate {gate.name} would evict taintwise itself, so the controller writes the gate's taint with the "
+                "effect NoSchedule instead of NoExecute."
+            )
             place = workload.place("tolerations")
             yield workload, Diagnostic(Severity.ERROR, place, message, hint, pods=(), causes=causes)
 
@@ -125,7 +134,9 @@ def _missing_startup_taint(gate: Gate, pool: Pool) -> _Diagnostics:
     """Yield a finding if a Karpenter pool does not list the gate's taint in `startupTaints`."""
     if any(taint.key == gate.taint.key and taint.effect == gate.taint.effect for taint in pool.startup_taints):
         return
-    message = f"Gate {gate.name} taints its new nodes, but {gate.taint} is not among its startupTaints"
+    message = (
+        f"Gate {gate.name} taints this NodePool's new nodes, but {gate.taint} is not in the NodePool's startupTaints"
+    )
     if gate.taint.key.startswith(READINESS_TAINT_PREFIX):
         severity = Severity.NOTE
         message += (

@@ -54,14 +54,14 @@ def _diagnostic(state: ClusterState, workload: Workload, groups: list[tuple[Node
     """Report that the workload tolerates the taints of these Windows node groups."""
     first_group, _ = groups[0]
     taint = next(taint for taint in first_group.dedicated if taint.is_hard)
-    verb = "gets a pod" if workload.is_agent else "may land"
+    verb = "is" if workload.is_agent else "can be"
     pools = pool_names(group for group, _ in groups)
     return Diagnostic(
         severity=Severity.WARNING,
         place=toleration_place(workload, taint),
-        message=f"It tolerates {taint} and names no operating system, so it {verb} on Windows "
-        f"({describe_groups(state, groups)}), where a Linux image cannot start.",
-        hint=f"Add {OS_LABELS[0]}: linux to its nodeSelector, or windows if that is what it is built for.",
+        message=f"The pod tolerates {taint} and selects no operating system, so it {verb} scheduled on Windows "
+        f"({describe_groups(state, groups)}). A Linux image cannot start there.",
+        hint=f"Add {OS_LABELS[0]}: linux to the nodeSelector. For a Windows image, use the value windows.",
         nodes=sum(nodes for _, nodes in groups),
         pools=pools,
         causes=in_pools([taint], pools),

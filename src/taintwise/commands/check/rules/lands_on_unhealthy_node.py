@@ -25,9 +25,9 @@ from taintwise.state.cluster import ClusterState
 _UNHEALTHY_STATES = {
     states.UNREACHABLE: "unreachable",
     states.NOT_READY: "not ready",
-    states.MEMORY_PRESSURE: "short of memory",
-    states.DISK_PRESSURE: "short of disk",
-    states.PID_PRESSURE: "short of process IDs",
+    states.MEMORY_PRESSURE: "low on memory",
+    states.DISK_PRESSURE: "low on disk space",
+    states.PID_PRESSURE: "low on process IDs",
 }
 _MEMORY_PRESSURE_TOLERATION = Toleration.of(states.MEMORY_PRESSURE)
 
@@ -48,12 +48,14 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
     if taints := [
         taint for taint in _UNHEALTHY_STATES if taint not in allowed_taints and tolerates(tolerations, taint)
     ]:
-        message = (
-            f"It can be placed on a node that is {join_words((_UNHEALTHY_STATES[taint] for taint in taints), 'or', 5)}."
-        )
-        hint = with_fix_command("Tolerate only the taints it needs", workload)
+        conditions = join_words((_UNHEALTHY_STATES[taint] for taint in taints), "or", most=len(taints))
+        message = f"The pod can be scheduled on a node that is {conditions}."
+        hint = with_fix_command("Tolerate only the taints that the pod needs", workload)
         if taints == [states.NOT_READY]:
-            hint = "If a node's boot waits for it, annotate it taintwise.dev/role: bootstrap. If not, drop the entry."
+            hint = (
+                "If nodes need this workload to become Ready, annotate it with taintwise.dev/role: bootstrap. If "
+                "not, remove the toleration."
+            )
         causes = matching_tolerations(tolerations, taints)
         yield Diagnostic(
             severity_by_role(state, workload), toleration_place(workload, taints[0]), message, hint, causes=causes

@@ -36,14 +36,20 @@ def _check_pools(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]:
 
 def _message_and_hint(state: ClusterState, pool: Pool, taint: Taint) -> tuple[str, str] | None:
     """Return the message and hint for a startup taint, or None if no autoscaler mistakes the taint."""
-    opening = f"{taint} goes once a node has started, but"
+    opening = f"The taint {taint} is removed after a node has started, but"
     if pool.autoscaler is Autoscaler.KARPENTER:
-        message = f"{opening} it is under taints, so Karpenter makes no node for a pod that does not tolerate it."
-        return message, f"Move it to startupTaints. {NODE_POOL_EDIT_REPLACES_NODES}"
+        message = (
+            f"{opening} the NodePool lists it under `taints`. Karpenter treats the taint as permanent, and adds no "
+            "node for a pod that does not tolerate it."
+        )
+        return message, f"Move the taint to startupTaints. {NODE_POOL_EDIT_REPLACES_NODES}"
     declared = (*_KNOWN_TO_THE_AUTOSCALER, *state.policy.cluster.startup_taints)
     if pool.autoscaler is Autoscaler.NONE or any(fnmatchcase(taint.key, pattern) for pattern in declared):
         return None
-    message = f"{opening} cluster-autoscaler takes it to last, so it may not grow the pool for a pod that waits."
+    message = (
+        f"{opening} cluster-autoscaler treats the taint as permanent. The autoscaler may not add a node to this pool "
+        "for a Pending pod."
+    )
     hint = (
         f"Use a key that starts with {_PREFIX}, or start the autoscaler with --startup-taint={taint.key} "
         "and list the key under cluster.startupTaints in the policy."

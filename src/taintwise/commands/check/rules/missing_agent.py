@@ -14,7 +14,7 @@ from taintwise.model.cluster import Cluster
 from taintwise.model.findings import Severity
 from taintwise.model.shapes import PodShape
 from taintwise.model.taints import Taint, Toleration
-from taintwise.model.text import join_words
+from taintwise.model.text import join_words, named
 from taintwise.model.workloads import Replacement, Workload
 from taintwise.scheduling.blockers import Filter
 from taintwise.scheduling.node_index import NodeSet
@@ -109,8 +109,8 @@ def _groups_without_agent(
 
 def _names_taint_of(shape: PodShape, group: NodeGroup) -> bool:
     """Return whether the pod tolerates one of the group's permanent taints by its key."""
-    named = tuple(entry for entry in shape.tolerations if entry.key)
-    return any(taint.is_hard and tolerates(named, taint) for taint in group.dedicated)
+    keyed = tuple(entry for entry in shape.tolerations if entry.key)
+    return any(taint.is_hard and tolerates(keyed, taint) for taint in group.dedicated)
 
 
 def _blocking_taints(state: ClusterState, agent: Workload, group: NodeGroup) -> list[Taint]:
@@ -136,11 +136,14 @@ def _diagnostic(
     taints: dict[Taint, None] = {}  # an ordered set
     for group, _ in lacking:
         taints |= dict.fromkeys(_blocking_taints(state, agent, group))
-    why = f"does not tolerate {join_words(taints)}" if taints else "does not select them"
+    why = f"does not tolerate {join_words(taints)}" if taints else "does not select those nodes"
     message = (
-        f"It cannot start on {describe_groups(state, lacking)}, since it needs the {need}: {agent.ref.title} {why}."
+        f"The pod cannot start on {describe_groups(state, lacking)}, because the {need} does not run there. "
+        f"{agent.ref.title} {why}."
     )
-    change = f"Add {join_words(map(Toleration.of, taints))} to" if taints else "Widen the node selection of"
+    change = "Widen the nodeSelector or node affinity of"
+    if taints:
+        change = f"Add the {named('toleration', map(Toleration.of, taints))} to"
     hint = f"{change} {agent.ref.title}, or keep this workload off those nodes."
     nodes = sum(nodes for _, nodes in lacking)
     pools = pool_names(group for group, _ in lacking)

@@ -36,8 +36,11 @@ def _check_cluster(state: ClusterState) -> Iterator[tuple[Workload | ObjectRef, 
         for toleration, evidence in _expected_tolerations(label, users):
             for user in users:
                 if not (_has_toleration(user, toleration) or _is_meant_for_other_nodes(user, toleration)):
-                    message = f"The pods select {Taint(*label)}, but lack the toleration for those nodes. {evidence}"
-                    hint = f"Add {toleration}, or the pods may stay Pending."
+                    message = (
+                        f"The pods select {Taint(*label)}, but do not tolerate the taint that those nodes probably "
+                        f"have. {evidence}"
+                    )
+                    hint = f"Add the toleration {toleration}. Without it, the pods may stay Pending."
                     causes = (f"{toleration.key} for label {Taint(*label)}",)
                     yield user.subject, Diagnostic(Severity.WARNING, user.place, message, hint, causes=causes)
 
@@ -59,7 +62,7 @@ def _expected_tolerations(label: Label, users: list[TolerationUser]) -> Iterator
         exceptions = {user.source for user in users if not _has_toleration(user, toleration)}
         # If many do without the toleration, then only some nodes with this label can be tainted.
         if witnesses >= _FEWEST_WITNESSES * max(len(exceptions), 1):
-            yield toleration, f"{witnesses} workloads or releases with the same selector tolerate {key}."
+            yield toleration, f"{witnesses} workloads or Helm releases with the same selector tolerate {key}."
 
 
 def _goes_with(toleration: Toleration, label: Label) -> bool:

@@ -91,7 +91,7 @@ def _wrong_known_value(state: ClusterState, user: TolerationUser, toleration: To
         return None
     wanted = f'the value "{toleration.value}"' if toleration.value else "an empty value"
     actual = f'has the value "{known.value}"' if known.value else "has no value"
-    message = f"The toleration for {toleration.key} never matches: it needs {wanted}, and the taint {actual}."
+    message = f"The toleration for {toleration.key} never matches, because it requires {wanted} and the taint {actual}."
     return Severity.WARNING, "key", message, "Write `operator: Exists`, with no value."
 
 
@@ -105,9 +105,10 @@ def _misspelt_common_key(user: TolerationUser, toleration: Toleration, common_ke
     for key, count in common_keys.items():
         if _is_misspelling(toleration.key, key) and not _tolerates_key(user, key):
             message = (
-                f"Nothing else tolerates {toleration.key}, but {count} other workloads or releases tolerate {key}."
+                f"No other workload tolerates {toleration.key}, but {count} other workloads or Helm releases tolerate "
+                f"{key}."
             )
-            return Severity.WARNING, "key", message, f"If the same taint is meant, change the key to {key}."
+            return Severity.WARNING, "key", message, f"If you mean the same taint, change the key to {key}."
     return None
 
 
@@ -124,8 +125,11 @@ def _differs_from_selector(state: ClusterState, user: TolerationUser, toleration
         message = f"The pods select {selected}, but their toleration for this key matches only a taint with no value."
         return Severity.NOTE, "key", message, "Write `operator: Exists`, which matches the taint with any value."
     if _is_misspelling(toleration.value, selected_value):
-        message = f"The pods select {selected}, but tolerate {toleration.key}={toleration.value}."
-        return Severity.WARNING, "value", message, "Spell the value as in the node's taint."
+        message = (
+            f"The pods select {selected}, but tolerate {toleration.key}={toleration.value}, which looks like a "
+            "misspelling."
+        )
+        return Severity.WARNING, "value", message, "Use the same value as the node's taint."
     return None
 
 
@@ -135,8 +139,8 @@ def _old_control_plane_key(state: ClusterState, user: TolerationUser, toleration
         return None
     # OpenShift still sets the old taint, so this is more than a note only for a pod that selects the new label.
     selects_new_label = any(key == _CONTROL_PLANE for key, _ in user.labels)
-    message = f"The pods tolerate {_MASTER}, but not {_CONTROL_PLANE}, which kubeadm sets since Kubernetes 1.24."
-    hint = f"Add {Toleration(_CONTROL_PLANE, EXISTS, effect=NO_SCHEDULE)}."
+    message = f"The pods tolerate {_MASTER}, but not {_CONTROL_PLANE}, which kubeadm has set since Kubernetes 1.24."
+    hint = f"Add the toleration {Toleration(_CONTROL_PLANE, EXISTS, effect=NO_SCHEDULE)}."
     return Severity.WARNING if selects_new_label else Severity.NOTE, "key", message, hint
 
 

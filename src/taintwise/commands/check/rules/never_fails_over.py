@@ -36,14 +36,16 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
     ]
     if not tolerated_failures:
         return
-    message = f"If its node is {join_words(tolerated_failures, 'or')}, the pod stays bound to it and is never replaced."
+    message = (
+        f"If its node is {join_words(tolerated_failures, 'or')}, the pod is never evicted, so it is never replaced."
+    )
     is_job = workload.ref.group == "batch"
     if workload.replicas == 1 and not is_job:
-        message += " It is the only replica."
+        message += " The workload has only one replica."
     # A StatefulSet does not replace a pod on a dead node even after an eviction, so the toleration matters less.
     is_stateful = workload.replacement is Replacement.ONCE_GONE and not is_job
     severity = Severity.NOTE if is_stateful else severity_by_role(state, workload)
-    hint = with_fix_command("Tolerate not-ready and unreachable for a limited time", workload)
+    hint = with_fix_command("Tolerate the not-ready and unreachable taints only with tolerationSeconds", workload)
     permanent = tuple(toleration for toleration in tolerations if toleration.seconds is None)
     # FAILURES has two taints for each kind of failure: NoSchedule, and then NoExecute.
     no_execute_taints = [FAILURES[failure][1] for failure in tolerated_failures]

@@ -43,9 +43,10 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
     ):
         taint = dedicated[dedicated_open_groups[0]]
         message = (
-            f"It tolerates {taint}, but nothing keeps it there: it may also run on {describe_groups(state, elsewhere)}."
+            f"The pod tolerates {taint}, but does not require the nodes with that taint. The pod can also be "
+            f"scheduled on {describe_groups(state, elsewhere)}."
         )
-        hint = "A toleration only permits. To require those nodes, add a nodeSelector or node affinity."
+        hint = "To run the pod only on the tainted nodes, add a nodeSelector or node affinity."
         yield Diagnostic(
             Severity.NOTE,
             toleration_place(workload, taint),

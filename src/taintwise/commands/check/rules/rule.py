@@ -116,7 +116,7 @@ def with_fix_command(advice: str, workload: Workload) -> str:
     """Return the advice as a sentence, with the `taintwise fix` command if the workload is in a manifest file."""
     origin = workload.origin
     if origin.kind is OriginKind.FILE and not workload.is_admitted:
-        return f"{advice}: taintwise fix {shlex.quote(origin.file)}"
+        return f"{advice}. To fix the file, run: taintwise fix {shlex.quote(origin.file)}"
     return f"{advice}."
 
 

@@ -36,10 +36,13 @@ def _check_list(tolerations: Tolerations, place: Callable[[int], FieldRef]) -> I
     for position, earlier in shadowed_positions(tolerations):
         entry = tolerations[position]
         winner = tolerations[earlier]
-        stay = "for ever" if winner.seconds is None else f"for {winner.seconds} s"
-        message = f"The {entry.seconds} s never apply: {winner} matches first, so the pod stays {stay}."
+        stay = "permanently" if winner.seconds is None else f"for {winner.seconds} s"
+        message = (
+            f"tolerationSeconds: {entry.seconds} has no effect, because the earlier toleration {winner} matches "
+            f"first. The pod stays on the tainted node {stay}."
+        )
         seconds_field = place(position).below("tolerationSeconds")
-        hint = "Move the timed entry above the other."
+        hint = f"Move the toleration with tolerationSeconds: {entry.seconds} above the other toleration."
         yield Diagnostic(Severity.WARNING, seconds_field, message, hint, causes=(toleration_cause(entry),))
 
 
@@ -62,9 +65,13 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
     if workload.replacement is Replacement.SAME_NODE:
         for position, entry in enumerate(shape.tolerations):
             if entry.seconds is not None and replace(entry, seconds=None) in daemon_tolerations(shape.host_network):
-                message = f"The {entry.seconds} s never apply: the DaemonSet controller makes this entry last for ever."
+                message = (
+                    f"tolerationSeconds: {entry.seconds} has no effect, because the DaemonSet controller replaces "
+                    "this toleration with a permanent toleration."
+                )
                 place = workload.place("tolerations", position, "tolerationSeconds")
-                yield Diagnostic(Severity.WARNING, place, message, "Remove the entry; an agent stays with its node.")
+                hint = "Remove the toleration. A DaemonSet's pod is meant to stay on its node."
+                yield Diagnostic(Severity.WARNING, place, message, hint)
 
 
 RULE = Rule(

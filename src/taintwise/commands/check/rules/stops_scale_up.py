@@ -35,10 +35,13 @@ def _check_policy(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]
         if is_node_unready:
             continue
         if not problem.cordon:
-            opening = f"Problem {problem.name} taints a node with {problem.taint} and does not cordon the node."
+            opening = f"Problem rule {problem.name} taints a node with {problem.taint} and does not cordon the node."
             hint = f"Use a key that starts with {STATUS_PREFIX}, or set cordon: true."
         elif state.policy.limits.max_quarantined_nodes.amount:
-            opening = f"Problem {problem.name} taints a quarantined node with {problem.taint} and does not cordon it."
+            opening = (
+                f"Problem rule {problem.name} taints a quarantined node with {problem.taint} and does not cordon the "
+                "node."
+            )
             hint = f"Use a key that starts with {STATUS_PREFIX}."
         else:
             continue
@@ -46,7 +49,7 @@ def _check_policy(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]
     for position, gate in enumerate(state.policy.gates):
         # `misdeclared-startup-taint` reports a gate's taint that a pool registers its nodes with.
         if not any(gate.taint in pool.taints and pool.autoscaler is not Autoscaler.NONE for pool in state.pools):
-            opening = f"Gate {gate.name} keeps {gate.taint} on a Ready node while the gate is closed."
+            opening = f"Gate {gate.name} keeps {gate.taint} on a Ready node until the node passes the gate's checks."
             hint = (
                 f"Use a key that starts with {STARTUP_PREFIX}, or start the autoscaler with "
                 f"--startup-taint={gate.taint.key} and list the key under cluster.startupTaints in the policy."
@@ -68,7 +71,8 @@ def _diagnostics(
     if not pools and not _has_autoscaler_without_groups(state):
         return
     message = (
-        f"{opening} cluster-autoscaler may copy that node as its template, and then adds no node to "
+        f"{opening} cluster-autoscaler may use that node as its template for new nodes. The autoscaler then adds no "
+        "node to "
         f"{named('pool', pools) if pools else 'the pool'} for a pod that does not tolerate the taint."
     )
     place = state.cluster.policy_places.get(entry, FieldRef(LIVE)).below("taint")

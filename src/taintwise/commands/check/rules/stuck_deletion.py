@@ -51,7 +51,7 @@ def _check_nodes(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]:
         diagnostic = Diagnostic(
             severity=Severity.WARNING,
             place=FieldRef(node.origin, ("metadata", "deletionTimestamp")),
-            message=f"The node has been deleting for {describe_age(now - node.deleted)}. {cause}",
+            message=f"The node's deletion started {describe_age(now - node.deleted)} ago, and has not finished. {cause}",
             hint=hint,
             nodes=state.initial.index.named(node.name),
             pools=(node.pool,),
@@ -65,16 +65,16 @@ def _cause_and_hint(state: ClusterState, node: Node) -> tuple[str, str]:
     obstacles = [obstacle for obstacle in obstacles if obstacle.stops_drain]
     if not obstacles:
         waits_for = named("finalizer", node.finalizers) if node.finalizers else "finalizers"
-        cause = f"No pod in the input blocks its drain, so the node waits only for its {waits_for}."
+        cause = f"No pod in the input blocks the drain, so the node waits only for its {waits_for}."
         command = shlex.join(["kubectl", "describe", "node", node.name])
-        return cause, f"Check that the finalizer's controller runs, and read the node's events: {command}"
+        return cause, f"Check that the finalizer's controller is running. To read the node's events, run: {command}"
     sentences = [obstacle.message for obstacle in obstacles[:_MOST_OBSTACLES]]
     if deadline := karpenter_deadline_text(state, node):
         sentences.append(deadline)
     if len(obstacles) == 1:
         return " ".join(sentences), obstacles[0].remedy
     command = shlex.join(["taintwise", "explain", f"node/{node.name}"])
-    return " ".join(sentences), f"For all {len(obstacles)} obstacles and their remedies: {command}"
+    return " ".join(sentences), f"To see all {len(obstacles)} causes and how to fix them, run: {command}"
 
 
 RULE = Rule(

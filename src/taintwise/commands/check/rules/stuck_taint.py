@@ -58,10 +58,11 @@ def _out_of_service_on_recovered_node(node: Node, taint: Taint) -> tuple[str, st
     if "Ready" not in node.conditions or not node.is_ready:
         return None
     message = (
-        f"The node is Ready, but still has {taint}. Kubernetes never removes this taint. It keeps pods off the node, "
+        f"The node is Ready, but still has {taint}. Kubernetes never removes this taint. The taint keeps pods off the "
+        "node, "
         "and lets Kubernetes detach volumes from the node without waiting for them to be unmounted."
     )
-    return message, f"If the node has recovered: {untaint_command(node.name, [taint])}"
+    return message, f"If the node has recovered, run: {untaint_command(node.name, [taint])}"
 
 
 def _message_and_hint(
@@ -71,18 +72,21 @@ def _message_and_hint(
     since = _time_added(state, removers, node, taint)
     age = now - since if now and since else None
     if age is not None and age > _OVERDUE_AFTER[state.classes.of(taint)]:
-        opening = f"It has had {taint} for {describe_age(age)}"
+        opening = f"The node has had the taint {taint} for {describe_age(age)}"
         obstacles = removers.obstacles(taint, node)
     else:
         # On a node that is known to be new, a remover that is not there yet may be on its way.
         obstacles = removers.obstacles(taint, node) if age is None or removers.of(taint) else []
-        opening = f"It will keep {taint}"
+        opening = f"The node will keep the taint {taint}"
         if not any(obstacle.is_certain for obstacle in obstacles):
             return None
-    message = f"{opening}, which keeps pods off. It should be removed by {describe_taint(state, taint).removed_by}."
+    message = (
+        f"{opening}, so most pods cannot be scheduled there. The taint should be removed by "
+        f"{describe_taint(state, taint).removed_by}."
+    )
     hints = [obstacle.remedy for obstacle in obstacles[:1]]
     if not (obstacles and removers.of(taint)):
-        hints.append(f"If the node is fit for pods: {untaint_command(node.name, [taint])}")
+        hints.append(f"If the node is ready for pods, run: {untaint_command(node.name, [taint])}")
     return " ".join([message, *(obstacle.cause for obstacle in obstacles)]), " ".join(hints)
 
 

@@ -13,11 +13,12 @@ from taintwise.commands.check.rules.rule import Diagnostic, Rule, describe_nodes
 from taintwise.commands.common.advice import KEEP_OFF_FARGATE, SELECT_FOR_FARGATE, mistaken_toleration, untaint_advice
 from taintwise.commands.common.replicas import Shortfall, fits_nodes, replica_shortfall
 from taintwise.commands.common.unseen_pools import may_have_pool_at_zero
+from taintwise.commands.explain.room import with_figures
 from taintwise.model.findings import Severity
 from taintwise.model.origins import FieldRef
 from taintwise.model.shapes import DEFAULT_SCHEDULER
 from taintwise.model.taints import Toleration
-from taintwise.model.text import join_words, sentence
+from taintwise.model.text import join_words, plural, sentence
 from taintwise.model.workloads import Replacement, Workload
 from taintwise.scheduling.blockers import Blocker, BlockerCause, Filter
 from taintwise.scheduling.filters.pool import NOT_IN_PROFILE, Answer
@@ -49,12 +50,12 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
         )
         return
     if admitted.refusal:
-        message = f"The API server refuses its pods: {admitted.refusal}."
+        message = f"The API server refuses the pods: {admitted.refusal}."
         yield Diagnostic(
             Severity.ERROR,
             workload.place(),
             message,
-            "Remove one side of the conflict.",
+            "Change either the pod spec or the setting that it conflicts with.",
             causes=("refused by the API server",),
         )
         return
@@ -87,7 +88,8 @@ def _check_events(state: ClusterState, workload: Workload) -> Iterator[Diagnosti
     if pods := [pod for pod in refused if explain_progress(workload, pod) is None]:
         explanation = explain_reported(state, workload, pods[-1])
         message = (
-            f"It is Pending, and {refusing_reports(pods[-1])[0].reporter} found no place for it: {explanation.cause}."
+            f"The pod is Pending, because {refusing_reports(pods[-1])[0].reporter} found no node for it: "
+            f"{explanation.cause}."
         )
         hint = " ".join(explanation.remedies[:_MOST_REASONS])
         keys = tuple(pod.key for pod in pods)
@@ -105,7 +107,10 @@ def _check_daemon_set_on_fargate(state: ClusterState, workload: Workload) -> Ite
         nodes := fargate & state.initial.empty_scheduler.assess(state.admitted(workload)).feasible_ignoring(*ignored)
     ):
         places = describe_nodes_and_pools(state, nodes)
-        message = f"It gets a pod for {places}, which stays Pending: Fargate runs no DaemonSet's pods."
+        message = (
+            f"The DaemonSet creates pods for {places}. Those pods stay Pending, because Fargate does not run "
+            "DaemonSets."
+        )
         place = workload.place("tolerations")
         yield Diagnostic(
             Severity.WARNING, place, message, sentence(KEEP_OFF_FARGATE), nodes, (FARGATE,), pods=(), causes=(FARGATE,)
@@ -148,12 +153,11 @@ def _fits_nowhere_diagnostic(
     state: ClusterState, workload: Workload, reasons: _Reasons, severity: Severity
 ) -> Diagnostic:
     """Report that no node or pool accepts the workload, with the main reasons."""
-    parts = [f"{blocker.clause} ({describe_nodes_and_pools(state, *places)})" for blocker, places in reasons.items()]
-    if len(parts) > _MOST_REASONS:
-        parts[_MOST_REASONS - 1 :] = [f"and {len(parts) - _MOST_REASONS + 1} more reasons"]
-    opening = "No node or pool would take it" if state.cluster.is_complete else "No node or pool in the input takes it"
-    outcome = "its pods fail" if workload.template.shape.node_name and state.initial.nodes else "it stays Pending"
-    message = f"{opening}, so {outcome}: {'; '.join(parts) or 'every pool has a size of zero'}."
+    considered = "no node or pool" if state.cluster.is_complete else "no node or pool in the input"
+    outcome = "fails" if workload.template.shape.node_name and state.initial.nodes else "stays Pending"
+    sentences = [f"The pod {outcome}, because {considered} accepts it."]
+    sentences += _reason_sentences(state, workload, reasons) or ["Every pool has a size of zero."]
+    message = " ".join(sentences)
     place, hint, miss = _advice(state, workload, list(reasons))
     nodes = 0
     pools: set[str] = set()
@@ -164,12 +168,31 @@ def _fits_nowhere_diagnostic(
     return Diagnostic(
         severity,
         place,
-        f"{message} It {miss}." if miss else message,
+        f"{message} The pod {miss}." if miss else message,
         hint,
         nodes,
         tuple(sorted(pools)),
         causes=_FITS_NOWHERE,
     )
+
+
+def _reason_sentences(state: ClusterState, workload: Workload, reasons: _Reasons) -> list[str]:
+    """Return a sentence for each main reason, such as "Node a: the pod does not tolerate gpu:NoSchedule."."""
+    shape = state.admitted(workload).shape
+    sentences = []
+    for blocker, (nodes, pools) in reasons.items():
+        if blocker.filter is Filter.TAINTS:
+            clause = f"the pod {blocker.detail}"
+        elif nodes and not pools:
+            # Only nodes have figures: a pool that is declared in a file has no allocatable amounts.
+            clause = with_figures(state, shape, nodes, blocker).clause
+        else:
+            clause = blocker.clause
+        sentences.append(sentence(f"{describe_nodes_and_pools(state, nodes, pools)}: {clause}"))
+    if len(sentences) > _MOST_REASONS:
+        shown = _MOST_REASONS - 1
+        sentences[shown:] = [f"There are {len(sentences) - shown} more reasons, which `taintwise explain` lists."]
+    return sentences
 
 
 def _advice(state: ClusterState, workload: Workload, blockers: list[Blocker]) -> tuple[FieldRef, str, str]:
@@ -181,35 +204,45 @@ def _advice(state: ClusterState, workload: Workload, blockers: list[Blocker]) ->
     permanent = [taint for taint in taints if state.classes.of(taint) is TaintClass.LASTING]
     for taint in permanent:
         if miss := mistaken_toleration(state, state.admitted(workload), workload.template.shape.tolerations, taint):
-            hint = with_fix_command(f"Change the entry to {miss.corrected}", workload)
+            hint = with_fix_command(f"Change the toleration to {miss.corrected}", workload)
             return workload.place("tolerations", miss.position, miss.field), hint, miss.text
     if permanent:
-        hint = f"Leave a pool untainted, or tolerate the one that it belongs in, such as {Toleration.of(permanent[0])}."
+        toleration = Toleration.of(permanent[0])
+        hint = (
+            f"Add a toleration for the pool that the pod should run in, such as {toleration}, or provide a pool "
+            "without taints."
+        )
         if untaint := untaint_advice(state, permanent):
-            hint = (
-                untaint if permanent[0].key in CONTROL_PLANE_KEYS else f"Add {Toleration.of(permanent[0])}. {untaint}"
-            )
+            hint = untaint if permanent[0].key in CONTROL_PLANE_KEYS else f"Add the toleration {toleration}. {untaint}"
         return workload.place("tolerations"), "" if workload.managed_by else hint, ""
     if any(blocker.cause is BlockerCause.KUBELET for blocker in blockers):
-        return workload.place("nodeName"), "Replace nodeName with a nodeSelector, or relieve the node.", ""
+        hint = "Replace nodeName with a nodeSelector, or fix the condition that makes the kubelet refuse the pod."
+        return workload.place("nodeName"), hint, ""
     if state.classes.permanent(taints) or NOT_IN_PROFILE in blockers:
         return workload.place(), f"A toleration does not help: {SELECT_FOR_FARGATE}, or add a node group.", ""
     if taints:
-        hint = f"Do not tolerate {join_words(taints, 'or')}: find out why the nodes still have it (taintwise explain)."
+        hint = (
+            f"Do not tolerate {join_words(taints, 'or')}. Run `taintwise explain` to find out why the nodes are still "
+            "tainted."
+        )
         return workload.place("tolerations"), hint, ""
     if not blockers:
-        return workload.place(), "Give a pool a size, or let it scale from zero.", ""
+        return workload.place(), "Increase the size of a pool, or let the pool scale from zero.", ""
     if any(blocker.cause is BlockerCause.DEVICE_TAINT for blocker in blockers):
-        hint = "Have the device taint lifted, or tolerate it in the claim's request. A pod's tolerations do not count."
+        hint = (
+            "Remove the device taint, or tolerate it in the ResourceClaim's request. A pod's tolerations do not "
+            "apply to devices."
+        )
         return workload.place("resourceClaims" if workload.template.shape.resource_claims else "containers"), hint, ""
     if any(blocker.cause is BlockerCause.POOL_LIMIT for blocker in blockers):
-        return workload.place("containers"), "Request less, or raise spec.limits in the NodePool.", ""
+        return workload.place("containers"), "Lower the pod's requests, or raise spec.limits in the NodePool.", ""
     first = blockers[0]
     if first.filter is Filter.NODE_AFFINITY:
         field = "nodeSelector" if first.subject else "affinity"
     else:
         field = _FIELD_BY_FILTER.get(first.filter, "containers")
-    return workload.place(field), sentence(first.remedy or "ask for what some node has, or add a pool that has it"), ""
+    remedy = first.remedy or "change the pod spec to fit an existing node, or add a pool that fits the pod"
+    return workload.place(field), sentence(remedy), ""
 
 
 def _too_few_nodes_diagnostic(
@@ -218,15 +251,26 @@ def _too_few_nodes_diagnostic(
     """Report that taints leave too few nodes for replicas that must be spread or kept apart."""
     taints = join_words(shortfall.taints, "or")
     node_names = describe_nodes_and_pools(state, shortfall.nodes)
-    message = f"Only {shortfall.placed} of its {workload.replicas} replicas can be placed: "
+    message = f"Only {shortfall.placed} of {plural(workload.replicas, 'replica')} can be scheduled. "
     if (constraint := shortfall.constraint) is not None:
-        message += f"its spread over {constraint.topology_key} counts {node_names}, which {taints} keeps it off."
+        message += (
+            f"The topology spread constraint on {constraint.topology_key} counts {node_names}, but the pods cannot "
+            f"run there, because they do not tolerate {taints}."
+        )
         place = workload.place("topologySpreadConstraints", constraint.position)
-        hint = with_fix_command("A toleration is the wrong remedy. Set nodeTaintsPolicy to Honor", workload)
+        hint = with_fix_command(
+            "Set nodeTaintsPolicy to Honor in the constraint, instead of adding a toleration", workload
+        )
     else:
-        message += f"they must keep apart, and {taints} keeps them off {node_names}."
+        message += (
+            f"The replicas must run apart from each other, and they cannot use {node_names}, because they do not "
+            f"tolerate {taints}."
+        )
         place = workload.place("affinity" if workload.template.shape.anti_affinity else "tolerations")
-        hint = "Add nodes that it may use, run fewer replicas, or make keeping apart a preference."
+        hint = (
+            "Add nodes that the pods can use, run fewer replicas, or let replicas run together, for example with "
+            "preferred anti-affinity."
+        )
     pools = tuple(name for name, members in state.initial.nodes_by_pool.items() if members & shortfall.nodes)
     return Diagnostic(severity, place, message, hint, shortfall.nodes, pools, causes=("too few nodes",))
 

@@ -23,18 +23,31 @@ def _hint(value: UnusedValue) -> str:
     ]  # keys that the chart reads, and that the values do not set
     used = [format_field_path(key) for key in value.used_keys]  # keys that the chart reads, and that the values set
     if value.alias:
-        return f"Chart.yaml gives the subchart {value.key[0]} the alias {value.alias}. Move them to the key {free[0]}."
+        return (
+            f"Chart.yaml gives the subchart {value.key[0]} the alias {value.alias}. Move the tolerations to the key "
+            f"{free[0]}."
+        )
     if value.is_documented:
-        others = f" The pods that it does make take {join_words([*used, *free])}." if used or free else ""
-        return f"The chart knows the key, so what reads it is probably turned off. Turn that on, or remove it.{others}"
+        others = (
+            f" The pods that the chart renders get their tolerations from {join_words([*used, *free])}."
+            if used or free
+            else ""
+        )
+        return (
+            "The chart has this key, so the component that uses the key is probably disabled. Enable that component, "
+            f"or remove the tolerations.{others}"
+        )
     if free:
-        hint = f"Move them to the key {free[0]}."
+        hint = f"Move the tolerations to the key {free[0]}."
         if len(free) > 1:
             hint += f" The chart also reads {join_words(free[1:])}."
         return hint
     if used:
-        return f"The chart reads {join_words(used)}; remove these, or add them there."
-    return "No key of the chart was found that sets tolerations. Patch what it renders, or use `inject`."
+        return f"The chart reads {join_words(used)}. Move the tolerations there, or remove them."
+    return (
+        "taintwise found no value in this chart that sets tolerations. Patch the rendered manifests, or use the "
+        "policy's `inject`."
+    )
 
 
 def _check_releases(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]:
@@ -42,7 +55,7 @@ def _check_releases(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic
     for release in state.cluster.releases:
         for value in release.unused:
             key = format_field_path(value.key)
-            message = f"The tolerations under {key} reach no pod: the chart renders nothing from them."
+            message = f"The tolerations under {key} reach no pod, because the chart does not use this value."
             yield (
                 release.ref,
                 Diagnostic(

@@ -43,15 +43,19 @@ def _check_workload(state: ClusterState, workload: Workload) -> Iterator[Diagnos
                 taints |= dict.fromkeys(taint for taint in node.taints if taint in refusing)
     if pods:
         members = state.initial.index.named(*(node.name for node in nodes))
-        message = (
-            f"It has {plural(len(pods), 'pod')} on {describe_nodes_and_pools(state, members)} "
-            f"without tolerating {join_words(taints)}, "
-            "so a replacement could not go there."
-        )
+        places, names = describe_nodes_and_pools(state, members), join_words(taints)
+        if len(pods) == 1:
+            message = f"1 pod runs on {places}, but does not tolerate {names}."
+        else:
+            message = f"{plural(len(pods), 'pod')} run on {places}, but do not tolerate {names}."
+        message += " A replacement pod could not be scheduled there."
         written = workload.template.shape.tolerations
         if miss := mistaken_toleration(state, state.admitted(workload), written, next(iter(taints))):
-            message += f" It {miss.text}."
-        hint = "Move the pods (the policy's evict does that safely), or tolerate the taint if they belong there."
+            message += f" The workload {miss.text}."
+        hint = (
+            "If the workload belongs there, add a toleration. If not, evict its pods. The policy's `evict` section "
+            "can do that safely."
+        )
         pools = tuple(sorted({node.pool for node in nodes}))
         yield Diagnostic(
             Severity.WARNING,
