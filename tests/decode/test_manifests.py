@@ -282,9 +282,9 @@ def group(taints, largest):
 @pytest.mark.parametrize(
     ("pool", "declared", "hint"),
     [
-        (node_pool(taints=CILIUM), [], "Move it to startupTaints."),
-        (node_pool(taints=PREFIXED), [], "Move it to startupTaints."),
-        (node_pool(taints=CILIUM), ["node.cilium.io/*"], "Move it to startupTaints."),
+        (node_pool(taints=CILIUM), [], "Move the taint to startupTaints."),
+        (node_pool(taints=PREFIXED), [], "Move the taint to startupTaints."),
+        (node_pool(taints=CILIUM), ["node.cilium.io/*"], "Move the taint to startupTaints."),
         (node_pool(startupTaints=CILIUM), [], None),
         (group(CILIUM, 5), [], "--startup-taint=node.cilium.io/agent-not-ready"),
         (group(CILIUM, 5), ["node.cilium.io/*"], None),

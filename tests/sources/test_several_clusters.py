@@ -144,7 +144,7 @@ def test_nodes_that_are_for_no_environment_in_particular_still_give_their_error(
 def test_a_node_of_one_name_in_two_environments_gives_no_error():
     write({"dumps/dev.yaml": m.node("one"), "dumps/prod.yaml": TAINTED, "web.yaml": m.deployment("web")})
     [finding] = checked(".").findings
-    assert "found in cluster prod, and not in cluster dev" in finding.message
+    assert "found in cluster prod, but not in cluster dev" in finding.message
     assert initialised()["prod"] == {"paths": ["dumps/prod.yaml"], "possiblePaths": ["web.yaml"]}
     assert severities() == {("warning", ("prod",))}
 

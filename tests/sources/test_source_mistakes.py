@@ -94,7 +94,8 @@ def test_values_under_the_name_of_a_subchart_that_has_an_alias(helm):
     dependency = {"name": "redis", "alias": "cache", "version": "1.0.0", "repository": "https://charts.example.com"}
     write_chart(with_block(6, 8), f"redis:\n  tolerations: {TEAM}\n", dependencies=[dependency])
     [finding] = checked(".").findings
-    assert (finding.rule, finding.hint.endswith("Move them to the key cache.tolerations.")) == ("unused-value", True)
+    assert finding.rule == "unused-value"
+    assert finding.hint.endswith("Move the tolerations to the key cache.tolerations.")
 
 
 @pytest.mark.parametrize(("east_uses_it", "count"), [(True, 0), (False, 2)])

@@ -320,7 +320,7 @@ def test_the_controllers_own_inject_passes_restrict(plane):
 def test_findings_come_back_as_warnings_unless_waived(plane):
     options = {"tolerations": [m.toleration(m.NOT_READY, effect="NoExecute")]}
     (warning,) = submit(plane, m.deployment("a", **options)).warnings
-    assert "taintwise: [never-fails-over] If its node is not ready, the pod stays bound to it" in warning
+    assert "taintwise: [never-fails-over] If its node is not ready, the pod is never evicted" in warning
     waiver = {"ignore.taintwise.dev/never-fails-over": "it is pinned"}
     assert submit(plane, m.deployment("a", annotations=waiver, **options)).warnings == []
     assert submit(plane, m.deployment("a")).warnings == []

@@ -38,7 +38,7 @@ def pod_of(owner, ready=False):
         ([aged(60, CILIUM)], "for 60 minutes"),
         ([aged(60, CILIUM), system_agent("flannel")], "No cilium DaemonSet"),
         ([aged(1, CILIUM), system_agent("cilium", tolerations=[])], "kube-system/cilium cannot run"),
-        ([aged(1, CILIUM), system_agent("cilium", nodeSelector={"a": "b"})], "selects other nodes"),
+        ([aged(1, CILIUM), system_agent("cilium", nodeSelector={"a": "b"})], "does not select this node"),
         ([aged(60, CILIUM), system_agent("cilium"), pod_of(system_agent("cilium"))], "its pod p is not ready"),
         ([aged(1, UNINITIALIZED), m.deployment("cloud-controller-manager")], "cloud-controller-manager cannot run"),
         ([aged(1, m.taint("ToBeDeletedByClusterAutoscaler", "1700000000"))], "removed by cluster-autoscaler"),
@@ -171,10 +171,14 @@ def test_only_a_workload_that_leaves_the_system_open_lands_on_windows(of_rule, s
 @pytest.mark.parametrize(
     ("section", "group", "said"),
     [
-        ("nodeGroups", {}, "is not told of a=b:NoSchedule"),
-        ("nodeGroups", {"tags": {f"{TAG}a": "b:NO_SCHEDULE"}}, "ignores its entry for a"),
-        ("nodeGroups", {"minSize": 1, "tags": {f"{TAG}a": "c:NoSchedule"}}, "have a=c:NoSchedule, and they do not"),
-        ("managedNodeGroups", {"tags": {f"{TAG}x": ":NoSchedule"}}, "have x:NoSchedule, and they do not"),
+        ("nodeGroups", {}, "does not have the pool's taint a=b:NoSchedule"),
+        ("nodeGroups", {"tags": {f"{TAG}a": "b:NO_SCHEDULE"}}, "ignores the node template's entry for a"),
+        (
+            "nodeGroups",
+            {"minSize": 1, "tags": {f"{TAG}a": "c:NoSchedule"}},
+            "taint a=c:NoSchedule, but the pool's nodes do not",
+        ),
+        ("managedNodeGroups", {"tags": {f"{TAG}x": ":NoSchedule"}}, "taint x:NoSchedule, but the pool's nodes do not"),
         ("nodeGroups", {"tags": {f"{TAG}a": "b:NoSchedule"}}, None),
         ("nodeGroups", {"tags": {f"{TAG}a": "${VALUE}"}}, None),
         ("nodeGroups", {"minSize": 1}, None),

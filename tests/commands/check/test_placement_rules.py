@@ -141,8 +141,14 @@ def test_a_bound_volume_ties_it_to_a_tainted_node(check):
     mount = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
     elsewhere = m.deployment("app", "other", volumes=mount)
     (finding,) = check(PLAIN, GPU, volume, claim, elsewhere, app(volumes=mount)).findings
-    assert "the volume of claim data needs pool=gpu (node plain)" in finding.message
-    assert "gpu=true:NoSchedule (node gpu)" in finding.message
+    assert "Node plain: the volume of claim data needs pool=gpu." in finding.message
+    assert "Node gpu: the pod does not tolerate gpu=true:NoSchedule." in finding.message
+
+
+def test_a_pod_that_is_too_large_is_told_the_requested_and_the_allocatable_amount(check):
+    large = m.deployment("app", containers=[{"name": "app", "image": "app", "resources": {"requests": {"cpu": "900"}}}])
+    (finding,) = check(m.node("small") | {"status": {"allocatable": {"cpu": "2", "pods": "110"}}}, large).findings
+    assert "Node small: the pod requests 900 cpu, and the node has only 2 allocatable." in finding.message
 
 
 def blocked(result):
@@ -163,7 +169,10 @@ def test_two_removers_that_wait_for_each_other_are_a_cycle(check):
     cilium = m.daemonset("cilium", hostNetwork=True, tolerations=[*BOOT, m.toleration(CILIUM)])
     driver = m.daemonset("ebs-csi-node", hostNetwork=True, tolerations=[*BOOT, m.toleration(EBS)])
     found = blocked(check(booting(CILIUM, EBS), cilium, driver))
-    assert f"cilium -> {EBS} -> ebs-csi-node -> {CILIUM} -> cilium" in found["cilium"]
+    assert found["cilium"].endswith(
+        f"Deadlock: cilium cannot run until the taint {EBS} is removed, and that taint stays until ebs-csi-node runs; "
+        f"ebs-csi-node cannot run until the taint {CILIUM} is removed, and that taint stays until cilium runs."
+    )
     assert set(found) == {"cilium", "ebs-csi-node"}
 
 
@@ -178,12 +187,13 @@ def test_a_remover_that_needs_the_pod_network_waits_for_it_whatever_it_tolerates
     driver = m.daemonset("ebs-csi-node", tolerations=[m.toleration()])
     found = blocked(check(booting(EBS), cilium, driver))
     assert list(found) == ["cilium"]
-    assert "ebs-csi-node -> the network -> cilium" in found["cilium"]
+    wait = "ebs-csi-node cannot run until the pod network works, and the network does not work until cilium runs"
+    assert wait in found["cilium"]
 
 
 def test_a_remover_that_a_lasting_taint_keeps_away_never_removes_its_own(check):
     driver = m.daemonset("ebs-csi-node", tolerations=[m.toleration(EBS)])
-    assert f"{EBS} is never removed" in blocked(check(booting(EBS, "dedicated"), driver))["ebs-csi-node"]
+    assert f"nothing removes the taint {EBS}" in blocked(check(booting(EBS, "dedicated"), driver))["ebs-csi-node"]
 
 
 def spreading(name, selects):
@@ -216,7 +226,7 @@ LOOKALIKES = {
 def test_a_workload_does_not_pass_because_a_similar_one_does(check, short, fine):
     (finding,) = check(PLAIN, MASTER, fine, short).findings
     assert str(finding.object) == f"Deployment/{short['metadata']['namespace']}/short"
-    assert finding.message.startswith("Only 1 of its 2 replicas can be placed")
+    assert finding.message.startswith("Only 1 of 2 replicas can be scheduled")
 
 
 def test_what_a_state_remembers_goes_when_its_policy_changes():

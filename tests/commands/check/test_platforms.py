@@ -95,8 +95,8 @@ def test_an_add_on_that_a_running_cluster_lacks_is_not_assumed(verdicts):
 @pytest.mark.parametrize(
     ("entry", "taint", "hint"),
     [
-        (m.toleration("team", "a"), m.taint("team", "b"), "If it should run there, add"),
-        (m.toleration("storage-1"), m.taint("storage-2"), "If it should run there, add"),
+        (m.toleration("team", "a"), m.taint("team", "b"), "should run there, add the toleration"),
+        (m.toleration("storage-1"), m.taint("storage-2"), "should run there, add the toleration"),
         (m.toleration("team", "a", "NoSchedule"), m.taint("team", "a", "NoExecute"), 'value: "a"}'),
     ],
 )

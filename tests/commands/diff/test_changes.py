@@ -154,4 +154,4 @@ def test_namesakes_are_paired_by_their_files(tmp_path):
         for name in names:
             write(tmp_path / side / name / "web.yaml", web(*EVERYTHING) if name == "prod" else web())
     result = taintwise.diff(taintwise.load(tmp_path / "old"), taintwise.load(tmp_path / "new"))
-    assert [it.message for each in result.changed for it in each.differences] == ["It is new."]
+    assert [it.message for each in result.changed for it in each.differences] == ["The workload is new."]

@@ -60,7 +60,8 @@ def test_each_revision_is_judged_with_its_own_policy(repository):
     commit(repository)
     write(repository / "taintwise.yaml", policy())
     done = taintwise("diff", "HEAD:my apps", "my apps", "-f", "nodes.yaml", cwd=repository)
-    assert done.out.splitlines()[-1] == "1 of 1 workload changed, 1 for the worse. This strands 1 workload."
+    summary = "1 of 1 workload changed, 1 with a regression. 1 workload can no longer run anywhere."
+    assert done.out.splitlines()[-1] == summary
 
 
 @pytest.mark.parametrize(
@@ -112,7 +113,7 @@ def test_the_clusters_of_a_repository_are_compared_one_by_one(repository):
     write(repository / "taintwise.yaml", policy(clusters=[clusters[0] | {"name": "live"}, clusters[1]]))
     done = taintwise("diff", "HEAD", ".", "--fail-on-unread", cwd=repository)
     print(done.out)
-    assert (done.code, "whose workloads are not compared" in done.out) == (1, True)
+    assert (done.code, "their workloads were not compared" in done.out) == (1, True)
 
 
 @pytest.mark.parametrize("output", ["text", "markdown", "json"])

@@ -156,5 +156,5 @@ def test_karpenters_consequence_is_given_only_where_karpenter_runs(rule):
     objects = m.deployment("web", tolerations=[m.toleration()]), m.pdb("web", minAvailable=1)
     [with_karpenter] = findings(rule, node_pool("general"), *objects)
     [without] = findings(rule, m.node("a"), *objects)
-    assert "removes the node under the pod" in with_karpenter.message
+    assert "removes the node while the pod is still running" in with_karpenter.message
     assert "Karpenter" not in without.message

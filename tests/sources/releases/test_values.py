@@ -101,7 +101,7 @@ def test_a_misspelt_key_is_found_though_another_has_the_same_entries():
     [finding] = checked(".").findings
     assert (finding.rule, str(finding.object)) == ("unused-value", "HelmRelease/store/shop")
     assert "under webhooks.tolerations" in finding.message
-    assert finding.hint.startswith("Move them to the key webhook.tolerations.")
+    assert finding.hint.startswith("Move the tolerations to the key webhook.tolerations.")
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_an_umbrella_charts_own_values_are_checked_against_its_subchart():
     chart("top", parts=(), defaults={"web": tolerating("gpu")}, dependencies=[{"name": "web", "version": "1.0.0"}])
     [finding] = checked(".").findings
     assert (finding.rule, finding.location.file) == ("unused-value", "top/values.yaml")
-    assert finding.hint == "Move them to the key web.server.tolerations."
+    assert finding.hint == "Move the tolerations to the key web.server.tolerations."
 
 
 def test_an_umbrella_chart_is_judged_without_the_dependencies_that_it_lacks():
@@ -271,7 +271,7 @@ def test_the_key_that_works_may_come_from_a_library_chart():
     chart(parts=())
     app = DEPLOYMENT.replace("SUFFIX", "").replace(".Values.KEY", "(.Values.pod | default dict).")
     write({"charts/web/templates/app.yaml": app, "shop.yaml": helm_release(values=tolerating("gpu"))})
-    assert [each.hint for each in checked(".").findings] == ["Move them to the key pod.tolerations."]
+    assert [each.hint for each in checked(".").findings] == ["Move the tolerations to the key pod.tolerations."]
 
 
 def test_fix_does_not_take_two_releases_in_one_file_for_one_chart():

@@ -54,7 +54,8 @@ def stale_notices(result: CheckResult) -> Iterator[str]:
     """Yield a sentence for each baseline entry whose finding no longer occurs."""
     for entry in result.stale:
         place = f" in {entry.file}" if entry.file else ""
-        yield f"The finding {entry.rule} on {entry.object}{place} no longer occurs. You can remove it from the baseline."
+        finding = f"{entry.rule} on {entry.object}{place}"
+        yield f"The finding {finding} no longer occurs. You can remove it from the baseline."
 
 
 def check_summary(result: CheckResult) -> str:

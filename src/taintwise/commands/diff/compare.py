@@ -119,7 +119,7 @@ def _unpaired_clusters(old: Inventory, new: Inventory) -> Iterator[Unread]:
             kind=UnreadKind.FILE,
             location=Location("taintwise.yaml"),
             cause="the two sides name different clusters, so their workloads were not compared",
-            detail=f"the old side has {join_words(sorted(only_old))}, and the new side has {join_words(sorted(only_new))}",
+            detail=f"{join_words(sorted(only_old))} before the change, and {join_words(sorted(only_new))} after it",
             hint="Give both sides the same `clusters` in taintwise.yaml.",
         )
 

@@ -19,9 +19,9 @@ from taintwise.scheduling.tolerations import covers
 from taintwise.scheduling.validation import toleration_problems
 
 _WITHOUT_TOLERATION = {
-    NO_SCHEDULE: "new pods stay off nodes with such a taint",
-    PREFER_NO_SCHEDULE: "new pods avoid nodes with such a taint",
-    NO_EXECUTE: "its pods cannot start or stay on nodes with such a taint",
+    NO_SCHEDULE: "new pods cannot be scheduled on nodes with a matching taint",
+    PREFER_NO_SCHEDULE: "new pods avoid nodes with a matching taint",
+    NO_EXECUTE: "its pods cannot start or stay on nodes with a matching taint",
 }
 
 
@@ -38,7 +38,7 @@ def tolerations_difference(before: Workload, after: Workload) -> Difference | No
             difference,
             before="unknown" if has_unknown_tolerations(before) else difference.before,
             after="unknown" if has_unknown_tolerations(after) else difference.after,
-            message="The tolerations hold a placeholder, so the effect is not known.",
+            message="The tolerations contain a placeholder, so taintwise cannot tell what the change does.",
         )
     return difference
 
@@ -52,9 +52,11 @@ def unrendered_release_changes(old: Cluster, new: Cluster) -> Iterator[Compariso
     counts = Counter(release.ref for release in new_releases)
     for before, after in release_pairs(_unrendered_releases(old), new_releases):
         for key, difference in (*_toleration_changes(before, after), *_taint_changes(before, after)):
-            message = f"{difference.message} The chart was not rendered, so this assumes that it reads {key}."
+            message = (
+                f"{difference.message} The chart was not rendered, so taintwise assumes that the chart reads {key}."
+            )
             if counts[after.ref] > 1:
-                message += f" This is the release in {after.location.file}."
+                message += f" This is the Helm release in {after.location.file}."
             differences = (replace(difference, message=message),)
             yield Comparison(object=after.ref, component=key, cluster=new.name or old.name, differences=differences)
 
@@ -144,19 +146,19 @@ def _removal_sentence(removed: Toleration, remaining: list[Toleration]) -> str:
     if other := _covering(remaining, removed):
         return _timeout_sentence(removed, removed.seconds, other.seconds)
     if any(covers(removed, other) for other in remaining):
-        return f"It now tolerates only a part of {_taints_text(removed)}."
+        return f"The toleration of {_taints_text(removed)} is now narrower, and matches fewer taints."
     consequence = _WITHOUT_TOLERATION.get(removed.effect, _WITHOUT_TOLERATION[NO_SCHEDULE])
-    return f"It no longer tolerates {_taints_text(removed)}, so {consequence}."
+    return f"The workload no longer tolerates {_taints_text(removed)}, so {consequence}."
 
 
 def _addition_sentence(added: Toleration, earlier: list[Toleration]) -> str:
     """Say what the pods gain with a toleration. Return "" if an earlier entry already did the same."""
     for invalid in toleration_problems(added, True):
-        return f"The API server refuses {added}: {invalid.problem}."
+        return f"The API server refuses the toleration {added}: {invalid.problem}."
     if other := _covering(earlier, added):
         return _timeout_sentence(added, other.seconds, added.seconds)
     duration = "" if added.seconds is None else f" for {added.seconds} s"
-    return f"It now tolerates {_taints_text(added)}{duration}."
+    return f"The workload now tolerates {_taints_text(added)}{duration}."
 
 
 def _timeout_sentence(toleration: Toleration, old_seconds: int | None, new_seconds: int | None) -> str:
@@ -164,7 +166,7 @@ def _timeout_sentence(toleration: Toleration, old_seconds: int | None, new_secon
     if old_seconds == new_seconds:
         return ""
     old, new = ("no time limit" if seconds is None else f"{seconds} s" for seconds in (old_seconds, new_seconds))
-    return f"The toleration of {_taints_text(toleration)} goes from {old} to {new}."
+    return f"The toleration of {_taints_text(toleration)} changes from {old} to {new}."
 
 
 def _taints_text(toleration: Toleration) -> str:

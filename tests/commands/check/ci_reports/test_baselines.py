@@ -29,7 +29,8 @@ def test_an_entry_that_no_longer_occurs_is_reported(check, gateway_example):
     file = gateway_example / "apps" / "gateway.yaml"
     file.write_text(file.read_text().replace("- operator: Exists", "- {operator: Exists, effect: NoSchedule}"))
     assert [each["rule"] for each in check("-o", "json").json["staleBaselineEntries"]] == ["never-fails-over"]
-    assert "No longer occurs, so it can leave the baseline: never-fails-over on Deployment/edge/gateway" in check().out
+    assert "The finding never-fails-over on Deployment/edge/gateway in" in check().out
+    assert "no longer occurs. You can remove it from the baseline." in " ".join(check().out.split())
 
 
 def test_a_finding_that_has_become_more_severe_is_new(tmp_path):

@@ -22,9 +22,9 @@ from taintwise.scheduling.validation import InvalidField, taint_problems, tolera
 from taintwise.state.cluster import ClusterState
 
 _MESSAGE_PREFIXES = {
-    "invalid-toleration": "The API server refuses it",
-    "invalid-taint": "It will be refused",
-    "unknown-field": "The API drops an unknown field, unless strict validation refuses the object",
+    "invalid-toleration": "The API server refuses this toleration",
+    "invalid-taint": "This taint is not valid, and will be refused",
+    "unknown-field": "An unknown field is ignored, or refused under strict validation",
 }
 
 

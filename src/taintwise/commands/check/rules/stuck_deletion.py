@@ -51,7 +51,7 @@ def _check_nodes(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]:
         diagnostic = Diagnostic(
             severity=Severity.WARNING,
             place=FieldRef(node.origin, ("metadata", "deletionTimestamp")),
-            message=f"The node's deletion started {describe_age(now - node.deleted)} ago, and has not finished. {cause}",
+            message=f"The node was deleted {describe_age(now - node.deleted)} ago, but still exists. {cause}",
             hint=hint,
             nodes=state.initial.index.named(node.name),
             pools=(node.pool,),
