@@ -27,13 +27,20 @@ def messages(before, after):
 @pytest.mark.parametrize(
     ("before", "after", "expected"),
     [
-        ([TEAM], None, "It no longer tolerates team=search:NoSchedule, so new pods stay off nodes with such a taint."),
-        ([TEAM], [TEAM | {"value": "serch"}], "taint. It now tolerates team=serch:NoSchedule."),
+        (
+            [TEAM],
+            None,
+            (
+                "The workload no longer tolerates team=search:NoSchedule, so new pods cannot be scheduled on nodes "
+                "with a matching taint."
+            ),
+        ),
+        ([TEAM], [TEAM | {"value": "serch"}], "taint. The workload now tolerates team=serch:NoSchedule."),
         ([TEAM], [TEAM | {"effect": "NO_SCHEDULE"}], "The API server refuses"),
-        ([TIMED], [TIMED | {"tolerationSeconds": 5}], "The toleration of spot:NoExecute goes from 60 s to 5 s."),
-        ([ANY_TEAM], [TEAM], "It now tolerates only a part of team."),
+        ([TIMED], [TIMED | {"tolerationSeconds": 5}], "The toleration of spot:NoExecute changes from 60 s to 5 s."),
+        ([ANY_TEAM], [TEAM], "The toleration of team is now narrower, and matches fewer taints."),
         ([ANY_TEAM, TEAM], [ANY_TEAM], "The pods tolerate the same taints as before."),
-        ([TEAM], [TEAM | {"value": "${TEAM}"}], "the effect is not known"),
+        ([TEAM], [TEAM | {"value": "${TEAM}"}], "cannot tell what the change does"),
     ],
 )
 def test_a_change_says_what_it_does(before, after, expected):
