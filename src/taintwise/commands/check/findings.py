@@ -196,7 +196,7 @@ def _merged_message(diagnostics: list[Diagnostic], workload: Workload | None) ->
     messages = list(dict.fromkeys(diagnostic.message for diagnostic in diagnostics))
     if len(messages) > _MOST_MESSAGES:
         shown = _MOST_MESSAGES - 1
-        messages[shown:] = [f"And {len(messages) - shown} more like these."]
+        messages[shown:] = [f"There are {len(messages) - shown} more problems of this kind."]
     if workload and workload.component:
         messages.insert(0, f"{workload.component}:")
     return " ".join(messages)
@@ -242,8 +242,9 @@ def _skipped_rules(state: ClusterState) -> Iterator[Assumption]:
         names = join_words((rule.name for rule in RULES if rule.needs_nodes), most=len(RULES))
         subject = f"Cluster {state.cluster.name}" if state.cluster.name else "The input"
         message = (
-            f"{subject} has no nodes or pools, so {names} were skipped. Use --cluster, or list the pools in the "
-            "policy: `taintwise snapshot --pools` writes them from a cluster, and `taintwise init` writes an example."
+            f"{subject} has no nodes or pools, so these rules were skipped: {names}. To run them, use --cluster, or "
+            "list the pools in the policy. `taintwise snapshot --pools` writes that list from a cluster, and "
+            "`taintwise init` writes an example."
         )
         yield Assumption(AssumptionKind.SKIPPED_RULES, message)
 
@@ -261,7 +262,7 @@ def _refuse_unknown_rules(cluster: Cluster) -> None:
             raise InputError(error.cause, location.file, location.line) from None
 
 
-_INJECT_HINT = "In the policy's inject, tolerate only the taints that it needs."
+_INJECT_HINT = "The policy's `inject` section causes this. Inject only the tolerations that the pod needs."
 
 
 def _caused_by_inject(state: ClusterState, workload: Workload, check_workload: WorkloadCheck) -> list[Diagnostic]:
