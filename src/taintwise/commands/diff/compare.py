@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
-from pathlib import PurePath
 
 from msgspec.structs import replace
 
@@ -13,6 +12,7 @@ from taintwise.commands.common.scope import EVERYWHERE, Scope
 from taintwise.commands.diff.behaviour import boot_differences, event_differences, is_bootstrap
 from taintwise.commands.diff.placement import describe_placement, placement_difference, unread_pools_difference
 from taintwise.commands.diff.pool_taints import missing_pools, pool_changes
+from taintwise.commands.diff.release_pairs import common_suffix_length
 from taintwise.commands.diff.result import Aspect, Comparison, Difference, DiffResult, PoolChange
 from taintwise.commands.diff.source_mistakes import new_source_mistakes
 from taintwise.commands.diff.tolerations import (
@@ -181,14 +181,7 @@ def _pair_by_path(old_workloads: list[Workload], new_workloads: list[Workload]) 
 
 def _common_path_suffix_length(first: Workload, second: Workload) -> int:
     """Return how many parts at the end of the two workloads' source paths are equal."""
-    first_parts = PurePath(first.origin.root or first.origin.file).parts
-    second_parts = PurePath(second.origin.root or second.origin.file).parts
-    length = 0
-    for first_part, second_part in zip(reversed(first_parts), reversed(second_parts), strict=False):
-        if first_part != second_part:
-            break
-        length += 1
-    return length
+    return common_suffix_length(first.origin.root or first.origin.file, second.origin.root or second.origin.file)
 
 
 def _placement_text(side: DiffSide, workload: Workload | None) -> str:
