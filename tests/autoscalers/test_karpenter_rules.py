@@ -254,7 +254,7 @@ def test_the_controller_names_the_node_pool_that_is_not_ready():
     old, running = harness_node("old", taints=[m.taint(RETIRING)]), harness_pod("web", "old", owner=m.replicaset("web"))
     controller = Harness(policy(evict={"taints": [RETIRING], "settleFor": "0s"}), not_ready(pool()), old, running)
     assert not controller.wait(60).evicted
-    assert "it needs a new node, and NodePool main is not Ready (NodeClassNotFound)" in controller.reasons
+    assert "a new node is needed, but NodePool main is not Ready (NodeClassNotFound)" in controller.reasons
 
 
 @pytest.mark.parametrize(("value", "is_evicted"), [("1h", True), ("true", False), ("48h", False), ("soon", False)])

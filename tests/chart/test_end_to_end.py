@@ -83,7 +83,7 @@ def test_inject_rescues_a_pending_add_on_where_every_node_is_tainted(plane, inst
     plane.client.patch("Deployment", "coredns", {"spec": {"replicas": 2}}, "kube-system")
     wait_until(lambda: places(plane, "app=coredns") == ["a", "a"])
     wait_until(lambda: len(replica.logged("action")) == 2)
-    states = [each["reason"].split()[2] for each in replica.logged("action")]
+    states = [each["reason"].split()[3] for each in replica.logged("action")]
     assert states == ["Pending", "created" if has_webhook else "Pending"]
 
 

@@ -24,7 +24,7 @@ def test_a_dry_run_changes_and_denies_nothing(api_server, install):
     assert m.toleration("pool") not in pod["spec"]["tolerations"]
     assert "allowed only because this is a dry run" in submit(api_server, IN_BREACH).warnings[0]
     told = {(each["reason"].partition(" without")[0], each["dryRun"]) for each in replica.logged("action")}
-    assert {("the node registers", True), ("it is created", True)} <= told
+    assert {("the node is registering", True), ("the pod is created", True)} <= told
     assert replica.passes(replica.liveness)
     assert replica.terminate() == 0
 

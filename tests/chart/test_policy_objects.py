@@ -71,7 +71,9 @@ def test_teams_share_a_release_and_a_bad_edit_leaves_the_last_good_version_runni
     assert submit(api_server, IN_BREACH).verdict == "denied"
 
     kubectl.apply("apps", gates=[GATE | {"name": "mine"}])
-    assert kubectl.wait("apps", "Accepted=False").startswith("It conflicts with policy network. Both gate net and")
+    assert kubectl.wait("apps", "Accepted=False").startswith(
+        "This policy conflicts with policy network. Both gate net and"
+    )
     kubectl.apply("network", gates=[GATE | {"taint": {"key": "example.com/net"}}])
     assert kubectl.wait("network", "Stalled").startswith("gates[0].taint.effect: a taint needs an effect")
 
@@ -130,7 +132,7 @@ def test_a_gate_moves_from_the_values_to_an_object_and_no_node_notices(api_serve
     kubectl.apply("network", gates=[GATE])
     assert "conflicts with the policy files" in kubectl.wait("network", "Accepted=False")
     kubectl.apply("apps", evict={"taints": ["*"]})
-    assert "leaves out `evict`" in kubectl.wait("apps", "Accepted=False")
+    assert "does not allow `evict`" in kubectl.wait("apps", "Accepted=False")
     release.upgrade(policy={})
     new.mount_policy()
     kubectl.wait("network", "Ready")

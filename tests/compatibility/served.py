@@ -49,7 +49,7 @@ def wait_for_work(plane):
 
 def routes_and_metrics(plane, controller):
     wait_for_work(plane)
-    controller.wait_for_skip("shut for over")
+    wait_until(lambda: any(skip.get("alarm") == "GateStuck" for skip in controller.actions("skip")))
     tls = ssl.create_default_context(cafile=plane.ca.file)
     pod = m.pod("a", tolerations=[m.toleration("gpu")])
     request = {"uid": "1", "kind": {"group": "", "version": "v1", "kind": "Pod"}, "operation": "CREATE", "object": pod}

@@ -29,8 +29,8 @@ def test_a_dry_run_on_a_dump_meets_the_limits_and_gives_each_skip_a_reason(write
     report = json.loads(result.stdout)
     assert (result.returncode, report["version"]) == (0, 1)
     assert [(each["action"], each["pod"], each["reason"]) for each in report["actions"]] == [
-        ("evict", "default/one", f"it does not tolerate {RETIRING}:NoSchedule"),
-        ("skip", "default/bare", "spared (bare): nothing would recreate it"),
+        ("evict", "default/one", f"the pod does not tolerate {RETIRING}:NoSchedule"),
+        ("skip", "default/bare", "spared (bare), because the pod has no owner to recreate it"),
         ("skip", "default/two", "maxDisruptedNodes allows 1 node at a time"),
     ]
 
@@ -40,7 +40,7 @@ def test_the_text_report_has_a_line_for_each_action(write):
     ready = m.pod("agent-a", node="a", owner=agent(), status=m.running())
     rules = policy(gates=[gate()], problems=[problem(cordon=True)])
     assert taintwise("run", "--once", "--dry-run", "-f", write("all.yaml", sick, agent(), ready, rules)).stdout == (
-        "untaint  a example.com/net:NoSchedule [gate/net, dry run]: all that the gate waits for is ready\n"
+        "untaint  a example.com/net:NoSchedule [gate/net, dry run]: everything that the gate waits for is ready\n"
         "taint    a example.com/broken:NoSchedule [problem/kernel, dry run]: condition KernelDeadlock is True\n"
         "cordon   a [problem/kernel, dry run]: condition KernelDeadlock is True\n"
         "3 actions: taint (1), untaint (1), cordon (1). Dry run: nothing was changed.\n"
@@ -65,7 +65,7 @@ def test_a_printed_policy_reads_back_the_same(write, tmp_path):
         ("--policy p.yaml --once --dry-run -f p.yaml", 2, "no Node"),
         ("--policy p.yaml --listen 8080", 2, "HOST:PORT"),
         ("--policy p.yaml --leader-elect --leader-elect-renew-deadline 20s", 2, "renew deadline <"),
-        ("--policy nodes.yaml", 2, "nodes.yaml:1: not a policy"),
+        ("--policy nodes.yaml", 2, "nodes.yaml:1: this document is not a policy"),
         ("--policy p.yaml", 3, "no cluster to connect to"),
     ],
 )

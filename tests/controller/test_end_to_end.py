@@ -173,7 +173,7 @@ def test_an_owner_whose_replacement_comes_back_is_backed_off(cluster, controller
     running = controller(cluster, policy(evict={"taints": ["*"], "requireFit": False}, limits=NO_LIMITS)).started()
 
     add_taint(cluster, "a", m.taint(RETIRING))
-    running.wait_for_skip("came back to a")
+    running.wait_for_skip("was scheduled on tainted node a")
     stays(lambda: len(running.actions("evict")) == 1, 1)
 
 

@@ -79,7 +79,11 @@ def test_evict_joins_the_teams_taints():
         (gated("a"), gated("a", "b"), "a gate named a"),
         (gated("a"), gated("b", "a"), "write the taint key a"),
         (gated("a"), policy(evict={"taints": ["a"]}), "acts on the taint of gate a"),
-        (policy(evict={"taints": ["a"]}), policy(evict={"taints": ["b"], "requireFit": False}), "one `evict`"),
+        (
+            policy(evict={"taints": ["a"]}),
+            policy(evict={"taints": ["b"], "requireFit": False}),
+            "different `evict` settings",
+        ),
         (policy(cluster={"platform": "eks"}), policy(cluster={"platform": "gke"}), "cluster.platform"),
     ],
 )

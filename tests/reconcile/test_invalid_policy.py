@@ -38,13 +38,13 @@ def findings(tmp_path, rules, objects):
         ),
         ({"gates": [gate("NoExecute")]}, [agent(), m.deployment("us", labels=US)], "Deployment/default/us", "itself"),
         ({"gates": [gate()], "problems": [problem(GATE)]}, [agent()], "Policy/kernel", "write the taint key"),
-        ({"gates": [gate()], "evict": {"taints": [GATE]}}, [agent()], "Policy/evict", "each time the gate shuts"),
+        ({"gates": [gate()], "evict": {"taints": [GATE]}}, [agent()], "Policy/evict", "whenever the gate closes"),
         ({"problems": [problem(m.NOT_READY)]}, [agent()], "Policy/kernel", "The control plane"),
         (
             {"gates": [gate(conditions=[{"type": "KernelDeadlock"}])], "problems": [problem()]},
             [agent()],
             "Policy/kernel",
-            "either way",
+            "always tainted",
         ),
     ],
 )

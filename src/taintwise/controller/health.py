@@ -26,7 +26,7 @@ async def serving_health(manager: Manager, host: str, port: int) -> AsyncIterato
 
     async def readyz(_: web.Request) -> web.Response:
         if stale := manager.informers.stale:
-            return web.Response(status=503, text=f"no current view of {', '.join(stale)}\n")
+            return web.Response(status=503, text=f"these watches are not in sync: {', '.join(stale)}\n")
         return web.Response(text="ok\n")
 
     application = web.Application()

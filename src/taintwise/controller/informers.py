@@ -120,7 +120,9 @@ class _Informer:
             name = self._informers.writer.put(self._kind, document)
         except InputError as error:
             name = namespace_and_name(document)
-            log.warning("object passed over", kind=document.kind, name="/".join(filter(None, name)), error=str(error))
+            log.warning(
+                "unreadable object skipped", kind=document.kind, name="/".join(filter(None, name)), error=str(error)
+            )
         self.names.add(name)
         return name
 
@@ -130,7 +132,7 @@ class _Informer:
     def _failed(self, error: ClusterError) -> None:
         """Handle a failed list or watch: treat an optional kind as absent, or else log or raise the error."""
         if self._watch.only_with and not self.is_absent and isinstance(error, ForbiddenError):
-            log.warning("detached pods are not looked for", error=str(error))
+            log.warning("cannot list pods, so detached pods are not put back into their ReplicaSets", error=str(error))
         self.is_absent = self._watch.is_optional and (
             self.is_absent or isinstance(error, ForbiddenError | NotFoundError)
         )

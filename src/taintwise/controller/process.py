@@ -117,7 +117,7 @@ def _election(client: Client, options: Options) -> Election | None:
         duration=lease.duration,
         renew_deadline=lease.renew_deadline,
         retry_period=lease.retry_period,
-        on_error=lambda error: log.warning("Lease not reached", error=str(error)),
+        on_error=lambda error: log.warning("cannot read or write the leader Lease", error=str(error)),
     )
 
 

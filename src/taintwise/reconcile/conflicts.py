@@ -29,7 +29,8 @@ _CONTROL_PLANE_TAINTS = (
 )
 
 INJECTS_CORDON_TOLERATION = (
-    "`inject` lets pods that need not be agents onto cordoned nodes, so a drain may put them back."
+    "`inject` adds the cordon toleration to pods that may not be node agents, so these pods can be scheduled back "
+    "onto a node that is being drained."
 )
 
 
@@ -70,13 +71,13 @@ def conflicts(policy: Policy) -> Iterator[Conflict]:
     for entry, rule in rules:
         if any(same_key_and_effect(rule.taint, managed) for managed in _CONTROL_PLANE_TAINTS):
             message = f"The control plane adds and removes {rule.taint} itself, and would undo {_name(rule)}."
-            yield Conflict(entry, message, "Give the rule a taint key of its own.", f"managed taint {rule.taint}")
+            yield Conflict(entry, message, "Use a different taint key for this rule.", f"managed taint {rule.taint}")
         if rule.taint.key == OUT_OF_SERVICE_KEY:
             message = (
-                f"{OUT_OF_SERVICE_KEY} says that a node is powered off, and taintwise does not fence, so {_name(rule)} "
-                "cannot know that. A node that still runs would go on writing to volumes that are attached elsewhere."
+                f"{OUT_OF_SERVICE_KEY} tells Kubernetes that a node is powered off, but {_name(rule)} cannot know "
+                "that. If the node still runs, two pods may write to the same volume."
             )
-            hint = "Give the rule a taint key of its own, and leave this one to what fences."
+            hint = "Use a different taint key. Only a tool that powers the node off (fencing) should add this taint."
             yield Conflict(entry, message, hint, "out-of-service taint")
     for (_, first), (entry, second) in combinations(rules, 2):
         if may_share_a_node(first, second):
@@ -103,17 +104,17 @@ def _between(first: Gate | Problem, second: Gate | Problem, entry: FieldPath) ->
     differ_in_value = same_key_and_effect(first.taint, second.taint) and first.taint != second.taint
     if first.taint.key == second.taint.key and (isinstance(first, Gate) or differ_in_value):
         message = f"Both {_name(first)} and {_name(second)} write the taint key {first.taint.key} on the same nodes."
-        hint = "Give each a key of its own, or nodeSelectors that exclude each other."
+        hint = "Give each rule its own taint key, or use nodeSelectors that do not overlap."
         yield Conflict(entry, message, hint, f"taint key {first.taint.key} shared with {_name(first)}")
     if isinstance(first, Gate) and isinstance(second, Problem):
         for test, trigger in product(first.conditions, second.when):
             if (test.type, test.status) == (trigger.type, trigger.status):
                 message = (
-                    f"Gate {first.name} waits for {test.type} to be {test.status}, which {_name(second)} "
-                    "takes for a fault, so a node is tainted either way."
+                    f"Gate {first.name} waits for {test.type} to be {test.status}, but {_name(second)} "
+                    "treats that status as a fault. So the node is always tainted."
                 )
                 cause = f"condition {test.type} shared with {_name(first)}"
-                yield Conflict(entry, message, "One of the two has the wrong status.", cause)
+                yield Conflict(entry, message, "Correct the status in the gate or in the problem.", cause)
 
 
 def _with_evict(policy: Policy) -> Iterator[Conflict]:
@@ -126,9 +127,9 @@ def _with_evict(policy: Policy) -> Iterator[Conflict]:
         by_name = taint.effect == NO_SCHEDULE and is_listed(taint, evict.taints)
         by_profile = any(profile_taints(profile, Node(name="", taints=(taint,))) for profile in evict.profiles)
         if (by_name or by_profile) and may_share_a_node(gate, evict):
-            message = f"`evict` acts on the taint of gate {gate.name}, so each time the gate shuts, pods are evicted."
-            how = "out of evict.taints" if by_name else "out of the profile, with excludedTaints"
-            hint = f"Leave {taint.key} {how}; a NoExecute gate has evictAfter for this."
+            message = f"`evict` acts on the taint of gate {gate.name}, so pods are evicted whenever the gate closes."
+            how = f"Remove {taint.key} from evict.taints" if by_name else f"Add {taint.key} to excludedTaints"
+            hint = f"{how}. To evict pods from a node whose gate stays closed, use a NoExecute gate with evictAfter."
             yield Conflict(("evict",), message, hint, f"taint of gate {gate.name}")
 
 

@@ -34,7 +34,7 @@ class Sequel(Enum):
 
 
 class AfterEviction(Struct, frozen=True):
-    """What follows the eviction of one pod. `reason` is a clause about the pod, such as "it has no owner"."""
+    """What follows the eviction of one pod. `reason` is a clause about the pod, such as "the pod has no owner"."""
 
     sequel: Sequel
     reason: str = ""
@@ -63,7 +63,7 @@ def after_eviction(state: ObjectStore, pod: Pod, job_failures: int | None = None
     if reason := why_it_belongs_to_node(pod):
         return AfterEviction(Sequel.BELONGS_TO_NODE, reason)
     if owner is None:
-        return AfterEviction(Sequel.NOT_REPLACED, "it has no owner to recreate it")
+        return AfterEviction(Sequel.NOT_REPLACED, "the pod has no owner to recreate it")
     entry = known_owner(owner)
     if entry is None:
         reason = f"taintwise does not know what a {owner.kind} does after an eviction"
@@ -78,16 +78,16 @@ def after_eviction(state: ObjectStore, pod: Pod, job_failures: int | None = None
 def why_it_belongs_to_node(pod: Pod) -> str:
     """Return why the pod can only run on its own node, as a clause, or "" if the pod is not tied to its node."""
     if pod.is_static:
-        return "it is a static pod"
+        return "the pod is a static pod"
     if pod.owner is None:
         return ""
     if pod.owner.kind.endswith("DaemonSet"):
-        return "it belongs to a DaemonSet"
+        return "the pod belongs to a DaemonSet"
     entry = known_owner(pod.owner)
     if entry and entry.behaviour is OwnerBehaviour.BELONGS_TO_NODE:
-        return f"it belongs to its node, where {entry.operator} starts it again"
+        return f"the pod belongs to its node, where {entry.operator} starts the pod again"
     if pinned := pinned_pod(pod.template):
-        return f"it belongs to its node, where {pinned.operator} starts it again"
+        return f"the pod belongs to its node, where {pinned.operator} starts the pod again"
     return ""
 
 
@@ -142,20 +142,20 @@ def _after_job_eviction(state: ObjectStore, pod: Pod, job: ObjectRef, failures: 
     """
     retries = _retries_of(state, pod)
     if retries is None:
-        reason = f"its Job {job.name} could not be read, so it is not known whether the eviction fails the Job"
+        reason = f"Job {job.name} could not be read, so it is not known whether the eviction fails the Job"
         return AfterEviction(Sequel.MAY_FAIL_JOB, reason)
     if not retries.is_known:
         reason = (
-            f"the input lacks the backoffLimit of its Job {job.name}, so it is not known whether the eviction fails "
+            f"the input lacks the backoffLimit of Job {job.name}, so it is not known whether the eviction fails "
             "the Job (take a new snapshot or dump)"
         )
         return AfterEviction(Sequel.MAY_FAIL_JOB, reason)
 
     def fails_because(cause: str) -> AfterEviction:
-        return AfterEviction(Sequel.FAILS_JOB, f"its Job {job.name} fails, because {cause}")
+        return AfterEviction(Sequel.FAILS_JOB, f"Job {job.name} fails, because {cause}")
 
     if retries.on_eviction in (FailureAction.FAIL_JOB, FailureAction.FAIL_INDEX):
-        return fails_because(f"its podFailurePolicy has the action {retries.on_eviction} for an evicted pod")
+        return fails_because(f"the Job's podFailurePolicy has the action {retries.on_eviction} for an evicted pod")
     if retries.on_eviction is FailureAction.COUNT:
         if failures is None:
             failures = job_failures_of(state, pod)
@@ -168,7 +168,7 @@ def _after_job_eviction(state: ObjectStore, pod: Pod, job: ObjectRef, failures: 
         if per_index is not None and index_failures >= per_index:
             return fails_because(_limit_is_reached("backoffLimitPerIndex", per_index, index_failures))
     if retries.is_winding_down:
-        reason = f"its Job {job.name} creates no more pods, because it has no completions and a pod has succeeded"
+        reason = f"Job {job.name} creates no more pods, because a pod has succeeded and spec.completions is not set"
         return AfterEviction(Sequel.NOT_REPLACED, reason)
     return _REPLACED
 
@@ -202,7 +202,7 @@ def unready_predecessor(state: ObjectStore, pod: Pod, unready: Iterable[Pod] | N
 def waits_for_predecessor(predecessor: Pod) -> str:
     """Return the clause that says why a StatefulSet does not replace a pod."""
     return (
-        f"its StatefulSet creates no replacement while {predecessor.name} is not Ready, "
+        f"the StatefulSet creates no replacement while {predecessor.name} is not Ready, "
         "because its podManagementPolicy is OrderedReady"
     )
 

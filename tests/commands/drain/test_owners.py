@@ -68,7 +68,7 @@ def test_evict_moves_only_the_pods_that_a_job_can_lose(cluster, controller):
     rules = policy(evict={"taints": [RETIRING], "settleFor": "0s", "maxPerOwner": None}, limits=NO_LIMITS)
     running = controller(cluster, rules).started()
     add_taint(cluster, "a", m.taint(RETIRING))
-    running.wait_for_skip("its Job none fails")
+    running.wait_for_skip("Job none fails")
     wait_until(lambda: cluster.client.get("Job", "one")["status"].get("failed") == 1)
     stays(lambda: len(running.actions("evict")) == 1, seconds=1)
     assert not has_failed(cluster, "none")

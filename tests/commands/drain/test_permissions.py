@@ -97,4 +97,4 @@ def test_the_right_to_evict_is_needed_only_in_the_pods_namespaces_and_events_are
     cluster.client.apply(role | {"kind": "Role", "metadata": metadata})
     cluster.client.apply(binding | {"kind": "RoleBinding", "metadata": metadata, "roleRef": role_ref})
     done = wait_until(lambda: (done := run_drain(cluster, "a", token=token)).code == 0 and done)
-    assert ("no Event tells" in done.err, nodes_of(cluster, "web")) == (True, ["b"])
+    assert ("records no Events" in done.err, nodes_of(cluster, "web")) == (True, ["b"])

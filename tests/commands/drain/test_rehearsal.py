@@ -75,7 +75,7 @@ RECREATED["spec"]["strategy"] = {"type": "Recreate"}
 def test_each_harm_is_refused_until_its_flag_is_given(rehearse, objects, outcome, flags):
     report = rehearse(objects)
     assert (risks(report), report["actions"]) == ([outcome], [])
-    assert "To go on" in rehearse(objects, output="text")
+    assert "To continue" in rehearse(objects, output="text")
     assert not rehearse(objects, **flags)["refused"]
 
 
@@ -118,7 +118,7 @@ def test_a_replacement_whose_room_another_could_take_is_named(rehearse, sizes, w
     nodes = [m.node(name, cpu=cpu) for name, cpu in zip("abc", (8, *sizes), strict=True)]
     objects = [*nodes, *running(m.deployment("web", **web), "a"), *running(m.deployment("api", **api), "a")]
     assert sorted(rehearse(objects)["mayBePending"]) == [f"default/{name}-0" for name in named]
-    assert ("Short of room" in rehearse(objects, output="text")) == bool(named)
+    assert ("have little room" in rehearse(objects, output="text")) == bool(named)
 
 
 def test_a_timeout_hides_no_outcome(rehearse):
@@ -162,8 +162,8 @@ def test_a_host_path_is_no_empty_dir_and_the_pod_selector_leaves_other_pods(rehe
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "say what to drain"),
-        ({"selector": " "}, "say what to drain"),
+        ({}, "no node is selected"),
+        ({"selector": " "}, "no node is selected"),
         ({"nodes": ["a"], "accept": ["pendng"]}, "did you mean pending"),
         ({"nodes": ["a"], "max_unavailable": "0"}, "cannot be 0"),
         ({"nodes": ["a"], "files": ["dump.json"]}, "needs --dry-run"),
@@ -195,7 +195,7 @@ def test_a_job_from_a_cluster_is_unknown_without_its_backoff_limit(rehearse, uid
     batch["metadata"]["uid"] = uid
     report = rehearse(running(batch, "a"))
     assert risks(report) == expected
-    assert ("lacks the backoffLimit of its Job batch" in str(report)) == bool(expected)
+    assert ("lacks the backoffLimit of Job batch" in str(report)) == bool(expected)
 
 
 def test_a_job_that_cannot_be_read_is_refused_as_unknown_even_with_force(rehearse):

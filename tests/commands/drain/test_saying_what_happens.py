@@ -34,6 +34,8 @@ from support.reconcile import START, Harness, node, pod
 from taintwise.commands.common.terminal import Style
 from taintwise.commands.drain.listeners import LineListener
 from taintwise.commands.drain.rehearsal import resident_pod_ids
+from taintwise.commands.drain.report import progress_lines
+from taintwise.reconcile.drain.progress import NodeProgress
 from taintwise.reconcile.drain.request import DrainRequest, drain_record_of
 from taintwise.reconcile.rules import Mode
 
@@ -64,7 +66,7 @@ def replacement(ready):
 @pytest.mark.parametrize("timeout", [0, 2400])
 def test_a_replacement_may_take_thirty_minutes(timeout):
     run = draining_on_virtual_time(timeout=timeout).wait(1800)
-    assert run.reasons == "a replacement in Deployment/default/web has yet to be Ready (web-1 on b)"
+    assert run.reasons == "waiting for a replacement pod of Deployment default/web to become Ready (web-1 on b)"
     record = drain_record_of(run.state.nodes["a"])
     assert run.now < record.slot_until <= run.now + 600  # so a drain that is killed still frees its slot soon
     record = drain_record_of(run.put(replacement(ready=True)).state.nodes["a"])
@@ -86,11 +88,22 @@ def test_a_record_without_a_user_still_opens():
 def test_a_terminal_gets_lines_that_are_wrapped_at_words():
     lines = []
     text = (
-        "shop/checkout-5d8f7b6c9-x2x4z on pool-old-1: its replacement is started first, since it is the only Ready pod"
+        "shop/checkout-5d8f7b6c9-x2x4z on pool-old-1: "
+        "the replacement pod is started first, because this is the only Ready pod"
     )
     LineListener(Style(width=80), lines.append, lambda: START).on_note("detach", text)
     assert max(map(len, lines[0].splitlines())) <= 80
     assert lines[0].split() == ["2027-01-15T08:00:00Z", "detach", *text.split()]
+
+
+def test_the_progress_block_is_wrapped_at_words_and_fits_its_height():
+    reason = "waiting for a replacement pod of Deployment shop/checkout to become Ready (checkout-5d8f7b6c9 on new-1)"
+    nodes = [NodeProgress("old-1", False, 0, 1, (("shop/checkout-5d8f7b6c9-x2x4z", reason),))]
+    lines = progress_lines(nodes, Style(width=80), height=9)
+    assert max(map(len, lines)) <= 80
+    assert lines[0].endswith("0/1 pod")
+    assert " ".join(lines[1:]).split() == ["shop/checkout-5d8f7b6c9-x2x4z:", *reason.split()]
+    assert progress_lines(nodes, Style(width=80), height=2) == [lines[0], "... and 2 more lines"]
 
 
 @slow
@@ -120,7 +133,7 @@ def test_a_real_drain_breaks_no_word_in_a_terminal_of_80_columns(cluster):
     text = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output.decode())
     assert process.returncode == 0, text
     assert max(len(line) for line in text.splitlines()) <= 80, text
-    assert "it is the only Ready pod" in " ".join(text.split())
+    assert "this is the only Ready pod" in " ".join(text.split())
 
 
 @slow
@@ -128,7 +141,7 @@ def test_status_counts_the_time_as_drained_from_the_end_of_the_drain(cluster):
     start_on(cluster, "a", m.deployment("web"), others=["b"], pods=1)
     hold = cluster.kubelet.hold(node="b")
     with draining(cluster, "a") as process:
-        read_until(process, "has yet to be Ready")
+        read_until(process, "to become Ready (")
         stays(lambda: process.poll() is None, seconds=3)
         released_at = time.time()
         cluster.kubelet.release(hold)
@@ -164,7 +177,9 @@ def test_wait_for_jobs_lets_a_job_finish_and_moves_the_other_pods_meanwhile(clus
     job["spec"]["backoffLimit"] = 0
     start_on(cluster, "a", job, m.deployment("web"), others=["b"], pods=2)
     late = run_drain(cluster, "a", "--wait-for-jobs", "--timeout=4s")
-    assert (late.code, "left default/report-" in late.out, nodes_of(cluster, "web")) == (1, True, ["b"]), late.out
+    assert (late.code, "while waiting for default/report-" in late.out, nodes_of(cluster, "web")) == (1, True, ["b"]), (
+        late.out
+    )
     with draining(cluster, "a", "--wait-for-jobs") as process:
         read_until(process, "Job report is still running")
         [job_pod] = cluster.client.list("Pod", labels="app=report")
@@ -184,7 +199,7 @@ def test_status_does_not_say_that_an_interrupted_drain_is_running(cluster):
         return taintwise("status", "--kubeconfig", cluster.kubeconfig()).out
 
     with draining(cluster, "a", "--reason=new disk") as process:
-        read_until(process, "has yet to be Ready")
+        read_until(process, "to become Ready (")
         assert "(new disk) is running taintwise drain" in status()
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
@@ -217,7 +232,7 @@ def test_a_refusal_names_the_sick_node_and_accept_limits_goes_on_and_is_counted(
 
     hold = cluster.kubelet.hold(node="b")
     with draining(cluster, "a", "--accept", "limits") as process:
-        read_until(process, "has yet to be Ready")
+        read_until(process, "to become Ready (")
         wait_until(lambda: "slotUntil" in drain_record(cluster, "a"))
         cluster.kubelet.release(hold)
         assert process.wait(60) == 0

@@ -23,7 +23,7 @@ def test_a_replacement_gets_as_long_as_the_timeout_allows(cluster):
         return places(cluster, "web", ready=False) == places(cluster, "lone", ready=False) == ["a", "b"]
 
     with Outages(cluster) as outages, draining(cluster, "a", "--keep-available", "--timeout=40m") as process:
-        read_until(process, "has yet to be Ready")
+        read_until(process, "to become Ready (")
         wait_until(both_replacements_are_starting)
         stays(lambda: process.poll() is None and both_replacements_are_starting(), seconds=HELD_FOR, interval=5)
         assert drain_record(cluster, "a")["slotUntil"] > time.time()

@@ -127,7 +127,7 @@ def instance_manager(node):
 def test_a_longhorn_instance_manager_stays_with_its_node(event):
     simulation = simulate(inventory(nodes(3), instance_manager("n1")), event, "n1")
     assert outcomes(simulation) == {"instance-manager-n1": "stays"}
-    assert assumes(simulation, "Longhorn deletes the PDB") == (event == "drain")
+    assert assumes(simulation, "Longhorn deletes the PodDisruptionBudget") == (event == "drain")
 
 
 def test_a_pdb_that_a_user_added_is_not_lifted():

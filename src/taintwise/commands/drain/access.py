@@ -86,9 +86,11 @@ class Access(Struct, frozen=True, kw_only=True):
 
     def error(self) -> ClusterError:
         """Return the error that lists every missing permission."""
-        advice = "The command `taintwise export drain-role` prints a ClusterRole that has them all"
+        advice = "The command `taintwise export drain-role` prints a ClusterRole with these permissions"
         if LIST_LEASES in self.missing:
-            advice += ". The Leases hold a controller's limits and pause; to drain without them, give --accept limits"
+            advice += (
+                ". The controller's limits are stored in a Lease. To drain without those limits, add --accept limits"
+            )
         missing = describe(self.missing)
         return ClusterError(f"{self._user_title} lacks permissions that the drain needs: {missing}. {advice}")
 

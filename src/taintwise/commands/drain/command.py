@@ -38,7 +38,7 @@ from taintwise.state.cluster import ClusterState
 
 _ANY_NUMBER = IntOrPercent(1_000_000)
 _UNLIMITED = Limits(max_disrupted_nodes=_ANY_NUMBER, max_disrupted_nodes_per_hour=_ANY_NUMBER)
-_LIMITS_NOT_READ = "The limits and the pause of a deployed controller are not applied. Pass read_limits=True for those."
+_LIMITS_NOT_READ = "The deployed controller's limits and pause are not applied. To apply them, pass read_limits=True."
 
 
 def rehearse_drain(
@@ -144,7 +144,8 @@ class Drain:
         if installations.hidden and not (self._controller or self._request.ignores_limits):
             names = join_words(installations.hidden)
             raise ClusterError(
-                f"the limits of installation {names} are not known: this user may not get its status Lease"
+                f"cannot read the limits of installation {names}, because this user may not get "
+                "the status Lease. To drain without those limits, add --accept limits"
             )
 
     def now(self) -> float:
@@ -160,7 +161,7 @@ class Drain:
         if self.access:
             cluster = _with_deployed_inject(cluster, self._controller)
         if self._controller and request.ignores_limits:
-            notes.append(f"The limits, windows and pause of installation {self._controller.name} are not obeyed.")
+            notes.append(f"The limits, windows and pause of installation {self._controller.name} are ignored.")
         elif self._controller:
             cluster, slot_notes = with_replacements_ready(cluster, request)
             notes += slot_notes
@@ -202,7 +203,7 @@ class Drain:
         notes = []
         if upgraded := sorted(self._request.nodes.difference(*waves)):
             notes.append(
-                f"An earlier run has upgraded {named('node', upgraded)} with this command, so that is not repeated. "
+                f"This upgrade skips {named('node', upgraded)}, where the same command succeeded in an earlier run. "
                 "To start from the beginning, run --undo first."
             )
         if waves:
@@ -255,12 +256,12 @@ class Drain:
 def _selected_node_names(cluster: Cluster, selection: NodeSelection) -> frozenset[str]:
     """Return the names of the selected nodes that really exist. Raise InputError if there is no such node."""
     if not cluster.nodes:
-        raise InputError("there is no node to drain: the input has none, or this user may not list them")
+        raise InputError("there is no node to drain: the input has no nodes, or this user may not list nodes")
     targets = chosen_targets(ClusterState(cluster), selection)
     # A simulation invents a node for an empty pool. There is nothing to drain on such a node.
     names = frozenset(target.node.name for target in targets if not target.node.is_assumed)
     if not names:
-        raise InputError("there is no node to drain: the pool has none now")
+        raise InputError("there is no node to drain: the pool has no nodes now")
     return names
 
 

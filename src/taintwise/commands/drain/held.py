@@ -2,14 +2,14 @@
 
 from taintwise.reconcile.reasons import Reason, ReasonCode
 
-_GO_ON = "To go on anyway: --accept limits"
+_GO_ON = "To continue anyway: --accept limits"
 _REMEDIES = {
-    ReasonCode.SLOTS_HELD: f"Fix or remove the node that holds the slot; taintwise status shows its state. {_GO_ON}",
-    ReasonCode.PAUSED: f"Take `paused: true` out of the controller's policy. {_GO_ON}",
-    ReasonCode.CLUSTER_PAUSED: f"Wait until the pause expires, or end it with taintwise override clear. {_GO_ON}",
-    ReasonCode.OVERRIDDEN: "Wait until the override expires, or end it: taintwise override clear {node}",
+    ReasonCode.SLOTS_HELD: f"Fix or remove the nodes that use up the limit (see taintwise status). {_GO_ON}",
+    ReasonCode.PAUSED: f"Remove `paused: true` from the controller's policy. {_GO_ON}",
+    ReasonCode.CLUSTER_PAUSED: f"Wait until the pause expires, or run taintwise override clear. {_GO_ON}",
+    ReasonCode.OVERRIDDEN: "Wait until the override expires, or end the override: taintwise override clear {node}",
     ReasonCode.OUTSIDE_WINDOW: f"Wait for the maintenance window. {_GO_ON}",
-    ReasonCode.WAVE: "An earlier node of this drain cannot be finished. Clear what blocks that node first",
+    ReasonCode.WAVE: "An earlier node of this drain is blocked. Fix the cause on that node first.",
 }
 
 

@@ -119,7 +119,9 @@ class LiveCluster:
             except TaintwiseError as error:
                 # This also happens if the controller was uninstalled.
                 if str(error) != last_problem:
-                    self.listener.on_error(ClusterError(f"the limits that were read last stay in force: {error}"))
+                    self.listener.on_error(
+                        ClusterError(f"cannot read the limits, so the last known limits apply: {error}")
+                    )
                 last_problem = str(error)
 
 
@@ -206,7 +208,7 @@ class _LiveDrain:
             if not stale_kinds:
                 watches_current_at = time.monotonic()
             elif time.monotonic() - watches_current_at > (self._request.timeout or _STALE_WATCH_TIMEOUT_SECONDS):
-                return ClusterError(f"the cluster has stopped telling of its {join_words(stale_kinds)}"), skips
+                return ClusterError(f"the drain lost its watch on {join_words(stale_kinds)}"), skips
             await asyncio.sleep(_PROGRESS_POLL_SECONDS)
         return None, skips
 
@@ -214,7 +216,7 @@ class _LiveDrain:
         """Pass on the skips that the listener has not had yet.
 
         The watch can show an eviction's effects before the eviction's reply arrives. So a node's skips are held back
-        while that node has an eviction on its way. Otherwise "it is terminating" would come before "evict".
+        while that node has an eviction on its way. Otherwise "is terminating" would come before "evict".
         """
         expectations = self._loop.memory.expectations
         busy_nodes = {eviction.pod.node for eviction in expectations if not eviction.has_reply}
@@ -273,4 +275,4 @@ def _refused_evictions(skips: list[Action]) -> ClusterError | None:
         return None
     pods = join_words((skip.pod for skip in denied), most=10)
     answers = "; ".join(list(dict.fromkeys(str(skip.reason.subjects[0]) for skip in denied))[:3])
-    return ClusterError(f"the API server did not evict {pods}: {answers}")
+    return ClusterError(f"the drain could not evict {pods}, because {answers}")

@@ -76,16 +76,16 @@ class DrainOptions(Struct, frozen=True, kw_only=True):
         )
         # A blank selector matches every node, and nobody means to drain the whole cluster that way.
         if selection.is_empty or (selection.selector and not selection.selector.requirements):
-            raise InputError("say what to drain: node names, -l, --pool or --zone")
+            raise InputError("no node is selected: give node names, -l, --pool or --zone")
         if nodes_at_once and not nodes_at_once.amount:
-            raise InputError("--max-unavailable cannot be 0, or no node could ever be drained")
+            raise InputError("--max-unavailable cannot be 0, because no node could be drained")
         if len(request.reason) > _LONGEST_REASON:
-            raise InputError(f"--reason has {len(request.reason):,} characters, and may have {_LONGEST_REASON}")
+            raise InputError(f"--reason has {len(request.reason):,} characters, but the limit is {_LONGEST_REASON}")
         # An unset shell variable gives an empty command, and every node would be drained for nothing.
         if command is not None and not command.strip():
             raise InputError("--exec is empty: give the command that upgrades the node $TAINTWISE_NODE")
         if command and undo:
-            raise InputError("--undo runs no command, so it does not go with --exec")
+            raise InputError("--undo cannot be used with --exec, because --undo runs no command")
         return cls(selection=selection, request=request, max_unavailable=nodes_at_once, command=command)
 
 
@@ -100,6 +100,6 @@ def _parse_accepted_words(accept_flags: Iterable[str]) -> set[str]:
             if word not in ACCEPTABLE_WORDS:
                 choices = join_words(ACCEPTABLE_WORDS, "or", most=len(ACCEPTABLE_WORDS))
                 advice = did_you_mean(word, ACCEPTABLE_WORDS) or f": use {choices}"
-                raise InputError(f"--accept {word}: that is not a harmful outcome{advice}")
+                raise InputError(f"--accept does not know the outcome {word}{advice}")
             words.add(word)
     return words

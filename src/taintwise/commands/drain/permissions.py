@@ -23,8 +23,8 @@ _DETACH = (Permission("get", "", "pods"), Permission("patch", "", "pods"))
 FOR_CHANGES = (*_CORDON, _EVICT, *_DETACH, CREATE_EVENTS)
 # What happens without each resource that a drain can do without.
 WITHOUT_OPTIONAL = {
-    "events": "no Event tells a workload's owner of an eviction",
-    "configmaps": "cluster-autoscaler is not counted on to add a node",
+    "events": "the drain records no Events for its evictions",
+    "configmaps": "the drain does not expect cluster-autoscaler to add a node",
 }
 
 

@@ -43,7 +43,7 @@ from taintwise.state.cluster import ClusterState
 # For these harms, the simulation knows better than the reconciler's prediction before the eviction.
 _HARMS_DECIDED_BY_SIMULATION = (Harm.PENDING, Harm.MAY_RETURN, Harm.LOST)
 _LONG_WAITS = (ReasonCode.HOURLY_LIMIT, ReasonCode.OUTSIDE_WINDOW)
-_REPLACEMENTS_BECOME_READY = "The replacements that an earlier run has started are taken to become Ready."
+_REPLACEMENTS_BECOME_READY = "The replacement pods that an earlier drain started are assumed to become Ready."
 
 
 def rehearse(cluster: Cluster, limits: DrainLimits, request: DrainRequest) -> Rehearsal:
@@ -61,7 +61,7 @@ def rehearse(cluster: Cluster, limits: DrainLimits, request: DrainRequest) -> Re
     if workloads_without_pods:
         simulated.assume(
             AssumptionKind.NOT_MODELLED,
-            f"The input has no pod of {join_words(workloads_without_pods)}, so none is rehearsed.",
+            f"The input has no pod of {join_words(workloads_without_pods)}, so those pods were not checked.",
         )
 
     workloads = list(dict.fromkeys(tracked.workload for tracked in simulated.tracked))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from taintwise.commands.common.json_document import json_document
 from taintwise.commands.common.terminal import Style, Verbatim, caveat_lines, paragraphs
 from taintwise.commands.drain.result import DrainResult, Rehearsal
-from taintwise.commands.simulate.report import pod_fields
+from taintwise.commands.simulate.report import pod_fields, summary
 from taintwise.model.text import join_words, named, plural, sentence
 from taintwise.model.units import Duration
 from taintwise.model.workloads import ObjectRef
@@ -17,16 +17,18 @@ from taintwise.reconcile.drain.request import Harm, Risk
 _MAX_RISKS_SHOWN = 25
 _BAR_WIDTH = 12
 _REMEDIES = {
-    Harm.PENDING: "Add a node that can take it, or drain fewer nodes",
-    Harm.BLOCKED: "Add a replica or relax the budget. For a Deployment, --keep-available adds one for the time being",
-    Harm.LOST: "Move it by hand, or let it finish. For a Job, --wait-for-jobs does that",
-    Harm.UNKNOWN: "Check that by hand. For a Deployment, --keep-available starts the replacement first",
-    Harm.MAY_RETURN: "Narrow its tolerations, as taintwise fix does",
-    Harm.LOOPS: "Narrow its tolerations, as taintwise fix does",
-    Harm.STUCK: "Once the machine is off, delete the node or taint it node.kubernetes.io/out-of-service",
-    Harm.ALL_DOWN: "Wait until another replica is Ready. For a Deployment, --keep-available starts one first",
-    Harm.DOWNTIME: "Add a replica if it can have one, or choose a time when it may be down",
-    Harm.EMPTY_DIR: "Save what it keeps there",
+    Harm.PENDING: "Fix that cause. If no node accepts the pod, add a suitable node or drain fewer nodes",
+    Harm.BLOCKED: (
+        "Add a replica, or relax the PodDisruptionBudget. For a Deployment, --keep-available adds a temporary replica"
+    ),
+    Harm.LOST: "Move the pod's work yourself, or let the pod finish. For a Job, --wait-for-jobs waits for the pod",
+    Harm.UNKNOWN: "Check this yourself. For a Deployment, --keep-available starts the replacement first",
+    Harm.MAY_RETURN: "Narrow the pod's tolerations, for example with taintwise fix",
+    Harm.LOOPS: "Narrow the pod's tolerations, for example with taintwise fix",
+    Harm.STUCK: "When the machine is powered off, delete the node or add the taint node.kubernetes.io/out-of-service",
+    Harm.ALL_DOWN: "Wait until another replica is Ready. For a Deployment, --keep-available starts a new pod first",
+    Harm.DOWNTIME: "Add a second replica if possible, or drain at a time when the workload may be down",
+    Harm.EMPTY_DIR: "Save any data that you need from the emptyDir volume",
 }
 # The harms that a flag of kubectl drain accepts.
 _KUBECTL_FLAGS = {
@@ -40,8 +42,8 @@ def _remedy(harm: Harm) -> str:
     """Return how to avoid the harm, and the flag that accepts it."""
     flag = _KUBECTL_FLAGS.get(harm, f"--accept {harm}")
     if harm in _REMEDIES:
-        return f"{_REMEDIES[harm]}. To go on all the same: {flag}"
-    return f"To go on: {flag}"
+        return f"{_REMEDIES[harm]}. To continue anyway: {flag}"
+    return f"To continue: {flag}"
 
 
 def rehearsal_text(rehearsal: Rehearsal, style: Style, *, is_dry_run: bool) -> str:
@@ -70,7 +72,9 @@ def _held_paragraphs(rehearsal: Rehearsal, style: Style) -> list[list[str]]:
     """Return one paragraph for each pause or limit that holds the drain back, with the next step."""
     blocks = []
     for reason, remedy in zip(rehearsal.held, rehearsal.held_remedies, strict=True):
-        blocks.append([style.wrap(sentence(f"The drain could not finish: {reason}")), style.wrap(remedy, "   = ")])
+        blocks.append(
+            [style.wrap(sentence(f"The drain would not finish, because {reason}")), style.wrap(remedy, "   = ")]
+        )
     return blocks
 
 
@@ -102,7 +106,7 @@ def _risk_paragraphs(risks: Sequence[Risk], style: Style) -> list[list[str]]:
         heading = f"{style.paint(harm, 'red')} {style.paint(title, 'bold')}: {plural(len(group), 'pod')}"
         blocks.append([heading, style.wrap(group[0].reason, "   = "), style.wrap(_remedy(harm), "   = ")])
     if len(groups) > _MAX_RISKS_SHOWN:
-        blocks.append([f"... and {len(groups) - _MAX_RISKS_SHOWN:,} more; -o json lists them all."])
+        blocks.append([f"... and {len(groups) - _MAX_RISKS_SHOWN:,} more. Use -o json to see all of them."])
     return blocks
 
 
@@ -111,31 +115,32 @@ def _note_lines(rehearsal: Rehearsal, style: Style) -> list[str]:
     accepted = [
         f"{risk.workload.title} ({risk.harm})" for risk in rehearsal.accepted if risk.harm is not Harm.DAEMON_SET
     ]
-    only_replicas = [pod.workload.title for pod in rehearsal.simulation.pods if pod.is_only_replica_down]
     protected = [f"{pod} ({annotation})" for pod, annotation in rehearsal.protected]
-    names_by_heading = {
-        "Short of room, so the scheduler's choices may leave these with nowhere to go": rehearsal.may_be_pending,
-        "Evicted, although an annotation asks not to evict them": protected,
-        "Accepted": accepted,
-        "The replacement starts first": [workload.title for workload in rehearsal.kept],
-        "Down until its only replica has started again": only_replicas,
+    names_by_heading: dict[str, Sequence[str]] = {
+        "Other nodes have little room, so the replacements of these pods may stay Pending": rehearsal.may_be_pending,
+        "These pods are evicted, although an annotation asks not to evict them": protected,
+        "You have accepted these risks": accepted,
+        "For these workloads, the new pod starts before the old pod is evicted": [
+            workload.title for workload in rehearsal.kept
+        ],
     }
+    only_replicas = [pod.workload.title for pod in rehearsal.simulation.pods if pod.is_only_replica_down]
+    if len(only_replicas) > 1:  # if there is just one such workload, the verdict names that workload
+        names_by_heading["These workloads are down until their only replica has started again"] = only_replicas
     lines = [style.wrap(note) for note in rehearsal.notes]
     for heading, names in names_by_heading.items():
         if names:
             lines.append(style.wrap(f"{heading}: {join_words(dict.fromkeys(names), most=8)}."))
     if rehearsal.delays and not rehearsal.held:
         duration = Duration(round(rehearsal.simulation.timeline[-1].at))
-        lines.append(style.wrap(f"It will take at least {duration}, since {join_words(rehearsal.delays)}."))
+        lines.append(style.wrap(f"The drain will take at least {duration}, because {join_words(rehearsal.delays)}."))
     return lines
 
 
 def _verdict(rehearsal: Rehearsal, is_dry_run: bool) -> str:
     """Return the rehearsal's summary: the nodes, the pod count for each outcome, and any refusal or dry run."""
     simulation = rehearsal.simulation
-    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in simulation.counts().items())
-    pods = f"Of {plural(len(simulation.pods), 'pod')}: {counts}." if counts else "No pod is there."
-    verdict = f"Rehearsed {named('node', simulation.targets)}. {pods}"
+    verdict = f"Rehearsed the drain of {named('node', simulation.targets)}. {summary(simulation)}"
     if not simulation.targets:
         verdict = "No node is left to upgrade."
     if rehearsal.is_refused:
@@ -154,12 +159,14 @@ def progress_lines(nodes: Sequence[NodeProgress], style: Style, height: int) -> 
         bar = style.paint("#" * filled, "green") + style.paint("." * (_BAR_WIDTH - filled), "dim")
         name = style.paint(node.node.ljust(name_width), "bold")
         state = style.paint("drained", "green") if node.is_drained else ""
-        lines.append(f"{name}  {bar}  {node.done}/{node.total} pods  {state}")
+        heading = f"{name}  {bar}  {node.done:,}/{plural(node.total, 'pod')}  {state}".rstrip()
+        # Add each wrapped line separately, so that `height` counts the lines on the screen.
+        lines += style.fit(heading).splitlines()
         for pod, reason in node.waits:
-            lines.append(style.paint(f"  {pod}: {reason}" if pod else f"  {reason}"))
+            lines += style.fit(style.paint(f"  {pod}: {reason}" if pod else f"  {reason}")).splitlines()
     if len(lines) <= height:
         return lines
-    return [*lines[: height - 1], f"... {len(lines) - height + 1:,} more lines"]
+    return [*lines[: height - 1], f"... and {len(lines) - height + 1:,} more lines"]
 
 
 def _progress_order(node: NodeProgress) -> tuple[bool, bool]:
@@ -178,11 +185,9 @@ def ending_text(result: DrainResult, style: Style) -> str:
         names = named("node", (node.node for node in nodes))
         pods = sum(node.done for node in nodes)
         took = Duration(round(result.seconds))
-        if result.upgraded is None:
-            return paragraphs(_bold_lines(f"Drained {names} of {plural(pods, 'pod')} in {took}.", style), style=style)
-        return paragraphs(
-            _bold_lines(f"Upgraded {names} in {took}, with {plural(pods, 'eviction')}.", style), style=style
-        )
+        verb = "Drained" if result.upgraded is None else "Upgraded"
+        ending = f"{verb} {names} in {took}, with {plural(pods, 'eviction')}."
+        return paragraphs(_bold_lines(ending, style), style=style)
     stopped = "Interrupted." if result.is_interrupted else "Stopped."
     if result.problems:
         stopped = sentence(f"Stopped: {'; '.join(result.problems)}")
@@ -191,10 +196,10 @@ def ending_text(result: DrainResult, style: Style) -> str:
         stopped = sentence(f"Stopped at {place}: {result.stopped_by.reason}")
     if result.upgraded is None:
         progress = f"{sum(node.is_drained for node in nodes):,} of {plural(len(nodes), 'node')} drained."
-        advice = "To go on, run the same command again. To uncordon, add --undo."
+        advice = "To continue, run the same command again. To uncordon the nodes, add --undo."
     else:
         progress = f"{len(result.upgraded):,} of {plural(len(nodes), 'node')} upgraded."
-        advice = "To go on, run the same command again. To uncordon a node: taintwise drain --undo NODE"
+        advice = "To continue, run the same command again. To uncordon a node: taintwise drain --undo NODE"
     return paragraphs([style.wrap(stopped), *_bold_lines(progress, style), style.wrap(advice)], style=style)
 
 

@@ -153,7 +153,7 @@ class RollingUpgrade:
         if runs_command:
             node = self._state.nodes.get(name)
             if node is None or not node.unschedulable:
-                self._problems.append(f"node {name} was deleted or uncordoned meanwhile, so the command was not run")
+                self._problems.append(f"node {name} was deleted or uncordoned, so the command was not run")
                 return False
             listener.on_note("exec", f"{name}: running the command")
             began = time.monotonic()
@@ -210,13 +210,13 @@ class RollingUpgrade:
                 self._live.listener.on_error(error)
                 reason, pause = "a request to the API server has failed", 2
             if self._live.informers.stale and not reason:
-                reason = "the connection to the API server is not up again"
+                reason = "the connection to the API server is not restored yet"
             if not reason:
                 return True
             if self._live.signals:
                 return False
             if timeout and time.monotonic() > began + timeout:
-                self._problems.append(f"after waiting for {subject} for {Duration(timeout)} (--timeout), {reason}")
+                self._problems.append(f"--timeout of {Duration(timeout)} has passed for {subject}, and {reason}")
                 return False
             self._live.listener.on_note("wait", f"{subject}: {reason}")
             await asyncio.sleep(pause)
@@ -266,7 +266,9 @@ class RollingUpgrade:
         try:
             return await last_heartbeat(self._live.informers.client, name)
         except ForbiddenError:
-            self._live.listener.on_note("note", f"{name}: this user may not list Leases, so Ready is taken on trust")
+            self._live.listener.on_note(
+                "note", f"{name}: this user may not list Leases, so the kubelet's heartbeat is not checked"
+            )
             return ""
 
     def _has_record(self, name: str) -> bool:

@@ -29,7 +29,7 @@ def with_jobs_finished(cluster: Cluster, request: DrainRequest) -> tuple[Cluster
     if not finishing:
         return cluster, []
     names = join_words(sorted(finishing), most=8)
-    note = f"The drain waits for these Jobs' pods to finish, and does not evict them: {names}."
+    note = f"The drain waits for these Job pods to finish, and does not evict them: {names}."
     return replace(cluster, workloads=tuple(workloads)), [note]
 
 
@@ -54,7 +54,7 @@ def with_replacements_ready(cluster: Cluster, request: DrainRequest) -> tuple[Cl
     notes = []
     if holders:
         notes.append(
-            f"The drain may have to wait for a slot: the controller has evicted pods from {named('node', holders)}, "
-            "and their replacements are not Ready yet."
+            "The drain may have to wait because of maxDisruptedNodes. The controller has evicted pods from "
+            f"{named('node', holders)}, and their replacements are not Ready yet."
         )
     return replace(cluster, nodes=tuple(nodes)), notes

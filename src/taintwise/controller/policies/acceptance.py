@@ -83,5 +83,5 @@ def _clash_with(running: Mapping[str, PolicyVersion], name: str, version: Policy
     for other, other_version in running.items():
         if other != name and (cause := clash(other_version.policy, version.policy)):
             source = FILES if other == FILES else f"policy {other}"
-            return f"It conflicts with {source}. {cause}"
+            return f"This policy conflicts with {source}. {cause}"
     return ""

@@ -47,7 +47,7 @@ class WatchedPolicyFiles:
             log.info("policy reloaded")
         except InputError as error:
             self.is_valid, self.refusal = False, str(error)
-            log.error("policy refused; the last good one stays in force", error=str(error))
+            log.error("policy refused; the last valid policy stays in force", error=str(error))
         return self.is_valid
 
     def _load(self) -> Policy:

@@ -55,13 +55,13 @@ def _clashes(one: Policy, other: Policy) -> Iterator[str]:
     """Yield each reason why the two policies cannot both run."""
     for kind, rules, other_rules in (("gate", one.gates, other.gates), ("problem", one.problems, other.problems)):
         for name in sorted({rule.name for rule in rules} & {rule.name for rule in other_rules}):
-            yield f"Both have a {kind} named {name}."
+            yield f"Both policies have a {kind} named {name}."
     stated = _stated_settings(one.cluster).keys() & _stated_settings(other.cluster).keys()
     for field in fields(ClusterSettings):
         if field.name in stated and getattr(one.cluster, field.name) != getattr(other.cluster, field.name):
-            yield f"They give cluster.{field.encode_name} different values."
+            yield f"The policies have different values for cluster.{field.encode_name}."
     if one.evict and other.evict and replace(one.evict, taints=()) != replace(other.evict, taints=()):
-        yield "There is one `evict`, so theirs may differ only in `taints`."
+        yield "The policies have different `evict` settings. Only `evict.taints` may differ."
 
     # Report only the conflicts that merging creates. Some conflicts depend on the rules' order, so try both orders.
     existing = {conflict.message for conflict in (*conflicts(one), *conflicts(other))}

@@ -86,7 +86,7 @@ class PolicyObject:
             self.fault = ("Invalid", f"{error.cause.rstrip('.')}.")
         else:
             if section := _first_used(latest, withheld):
-                self.fault = ("SectionNotAllowed", f"This installation's --policy-sections leaves out `{section}`.")
+                self.fault = ("SectionNotAllowed", f"The controller's --policy-sections does not allow `{section}`.")
             else:
                 self.latest = latest
         if stored := self.status.in_force:
@@ -117,7 +117,7 @@ class PolicyObject:
         else:
             assert in_force is not None
             warnings = " ".join(conflicts.warnings(in_force.policy))[:_LONGEST_MESSAGE]
-            waiting = f"The controller has no current view of {', '.join(stale)}."
+            waiting = f"The controller is waiting for these watches to sync: {', '.join(stale)}."
             verdicts = [
                 ("Accepted", True, "Accepted", warnings),
                 ("Ready", False, "Syncing", waiting) if stale else ("Ready", True, "InForce", _what_runs(in_force)),
@@ -161,7 +161,7 @@ def _first_used(version: PolicyVersion, sections: Collection[str]) -> str:
 def _what_runs(version: PolicyVersion | None) -> str:
     """Return a sentence that says which part of the object is in force."""
     if version is None:
-        return "None of it is in force."
+        return "No part of this policy is in force."
     if version.is_partial:
         return f"Only the `limits` and `paused` of generation {version.generation} are in force."
     return f"Generation {version.generation} is in force."

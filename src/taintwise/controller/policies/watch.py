@@ -21,7 +21,7 @@ from taintwise.model.policy import Policy
 _LOOK_EVERY = 0.2
 _REPEAT_AFTER = 60  # seconds before the same status is written again, so two installations do not fight over it
 _RETRY_AFTER = 5
-_INSTALL_IT = "the cluster has no policies.taintwise.dev: run `taintwise export crd | kubectl apply -f -`"
+_INSTALL_IT = "the CRD policies.taintwise.dev is not installed: run `taintwise export crd | kubectl apply -f -`"
 
 
 class PolicyWatch:
@@ -90,7 +90,7 @@ class PolicyWatch:
         except (ConflictError, NotFoundError):
             return 0
         except ClusterError as error:
-            log.warning("policy's status not written", policy=policy.metadata.name, error=str(error))
+            log.warning("cannot write the policy's status", policy=policy.metadata.name, error=str(error))
             return _RETRY_AFTER
         return _REPEAT_AFTER
 

@@ -68,7 +68,7 @@ def _next_step_of_replacement(pods: Iterable[Pod]) -> str:
     if not unready:
         return "be created"
     newest = max(unready, key=lambda pod: (pod.created or 0, pod.name))
-    return f"get a node ({newest.name})" if newest.awaits_node else f"be Ready ({newest.name} on {newest.node})"
+    return f"be scheduled ({newest.name})" if newest.awaits_node else f"become Ready ({newest.name} on {newest.node})"
 
 
 class NodeDrain:
@@ -292,11 +292,11 @@ class NodeDrain:
         if not timeout or is_queued or not plan.due_or_requeue(since + timeout):
             return False
         if waiting and not left:
-            owners = join_words(entry.owner for entry in waiting)
+            owners = join_words(entry.owner.title for entry in waiting)
             self._evictor.stop(ReasonCode.REPLACEMENT_TIMED_OUT(Duration(timeout), owners))
         else:
             names = join_words(pod.key for pod in left)
-            self._evictor.stop(ReasonCode.DRAIN_FAILED(Duration(timeout), names or "the node waiting"))
+            self._evictor.stop(ReasonCode.DRAIN_FAILED(Duration(timeout), names or "a pause or a limit to end"))
         return True
 
     def _record(self, remaining: list[Pod], waiting: list[Awaited], *, is_refused: bool) -> DrainRecord:

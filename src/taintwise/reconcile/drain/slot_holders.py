@@ -41,7 +41,7 @@ def _why_held(state: ClusterState, name: str, request: DrainRequest) -> str:
     if rules:
         return join_words(rules)
     if record.awaited:
-        return f"waiting for a replacement in {join_words(awaited.owner for awaited in record.awaited)}"
+        return f"waiting for a replacement pod of {join_words(awaited.owner.title for awaited in record.awaited)}"
     drain = drain_record_of(node)
     if name in request.nodes:
         return "this drain"

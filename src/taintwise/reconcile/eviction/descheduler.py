@@ -37,40 +37,40 @@ def left_alone_because(profile: Profile, pod: Pod, state: ClusterState, now: flo
     namespace = pod.template.namespace
     is_included = not profile.namespaces or namespace in profile.namespaces
     if namespace in profile.excluded_namespaces or not is_included:
-        return f"namespace {namespace} is not among those of profile {profile.name}"
+        return f"profile {profile.name} does not cover namespace {namespace}"
     if not profile.labels.matches(pod.template.labels):
-        return f"its labels do not match {profile.labels}"
+        return f"the pod's labels do not match {profile.labels}"
     if ALWAYS_EVICT not in pod.annotations and (reason := _protected_because(profile, pod, state, now)):
         return reason
     namespace_object = state.cluster.namespaces.get(namespace)
     if profile.namespace_labels.requirements and not (
         namespace_object and profile.namespace_labels.matches(namespace_object.labels)
     ):
-        return f"its namespace's labels do not match {profile.namespace_labels}"
+        return f"the labels of namespace {namespace} do not match {profile.namespace_labels}"
     if profile.node_fit and not _fits_another_node(profile, pod, state):
-        return "nodeFit finds no other node for it"
+        return "nodeFit finds no other node for the pod"
     return ""
 
 
 def _protected_because(profile: Profile, pod: Pod, state: ClusterState, now: float) -> str:
     """Return why descheduler's DefaultEvictor protects the pod, or an empty string if it does not."""
     if pod.is_static or pod.annotations.get(_SOURCE, "api") != "api":
-        return "it is a static pod"
+        return "the pod is a static pod"
     if pod.owner is None:
-        return "nothing would recreate it"
+        return "the pod has no owner to recreate it"
     for protection in profile.protect:
         if _protection_covers(protection, pod, state):
-            return f"it is protected ({protection})"
+            return f"the pod is protected ({protection})"
     if "SystemCriticalPods" in profile.protect and (reason := _priority_protects_because(profile, pod, state)):
         return reason
     if not profile.evictable_labels.matches(pod.template.labels):
-        return f"its labels do not match {profile.evictable_labels}"
+        return f"the pod's labels do not match {profile.evictable_labels}"
     if profile.min_replicas > 1:
         siblings = sum(other.owner == pod.owner for other in state.pods.of(state.pods.owners[pod.key]))
         if siblings < profile.min_replicas:
-            return f"its owner has fewer pods than minReplicas ({profile.min_replicas})"
+            return f"the pod's owner has fewer pods than minReplicas ({profile.min_replicas})"
     if profile.min_pod_age is not None and (pod.started is None or now - pod.started < profile.min_pod_age):
-        return f"it is younger than minPodAge ({profile.min_pod_age})"
+        return f"the pod is younger than minPodAge ({profile.min_pod_age})"
     return ""
 
 
@@ -107,7 +107,7 @@ def _priority_protects_because(profile: Profile, pod: Pod, state: ClusterState) 
     if threshold is None:
         return f"PriorityClass {configured} does not exist" if configured else ""
     priority = pod.template.shape.priority
-    return f"its priority is not below {threshold}" if priority is not None and priority >= threshold else ""
+    return f"the pod's priority is not below {threshold}" if priority is not None and priority >= threshold else ""
 
 
 def _fits_another_node(profile: Profile, pod: Pod, state: ClusterState) -> bool:

@@ -63,7 +63,7 @@ class Destinations:
             return reason
         # A quota in a cluster has a status, so no pods need to be counted.
         if refusal := quota_refusal(state.cluster, template, (), replaced=None if is_beside else template):
-            return ReasonCode.NOWHERE_TO_GO(f"its replacement would not be created: {refusal.cause}")
+            return ReasonCode.NOWHERE_TO_GO(f"a ResourceQuota would refuse the new pod ({refusal.cause})")
         with state.scheduler_with_pods.trial():
             if not is_beside:
                 self._unbind_in_trial(pod)
@@ -91,10 +91,12 @@ class Destinations:
         if unknown_causes:
             return ReasonCode.FIT_UNKNOWN(unknown_causes[0])
         if unusable_pools:
-            return ReasonCode.NOWHERE_TO_GO(f"it needs a new node, and {unusable_pools[0]}")
+            return ReasonCode.NOWHERE_TO_GO(f"a new node is needed, but {unusable_pools[0]}")
         if elsewhere:
-            return ReasonCode.NOWHERE_TO_GO("the other nodes that take it are cordoned or unhealthy, or would evict it")
-        return ReasonCode.NOWHERE_TO_GO(result.scheduler_message().rstrip(".") or "no other node takes it")
+            return ReasonCode.NOWHERE_TO_GO(
+                "the other suitable nodes are cordoned or unhealthy, or would evict the pod"
+            )
+        return ReasonCode.NOWHERE_TO_GO(result.scheduler_message().rstrip(".") or "no other node accepts the pod")
 
     def _free(self, name: str, resource: str) -> int | None:
         """Return how much of the resource the node has free: 0 for a deleted node, and None if that is unknown."""
@@ -170,15 +172,15 @@ class Destinations:
         state, template = self._state, pod.template
         workload = state.workloads.get(state.pods.owners[pod.key])
         if pod.owner and workload and workload.template.shape.node_name:
-            return ReasonCode.NOWHERE_TO_GO(f"its template names node {workload.template.shape.node_name}")
+            return ReasonCode.NOWHERE_TO_GO(f"the pod template sets nodeName to {workload.template.shape.node_name}")
         if template.shape.resource_claims:
-            return ReasonCode.FIT_UNKNOWN("it has resource claims")
+            return ReasonCode.FIT_UNKNOWN("the pod has resource claims (DRA)")
         if is_in_gang(template):
             return ReasonCode.FIT_UNKNOWN(GANG_NOT_MODELLED)
         for claim in template.claims:
             volume = state.cluster.volumes.get((template.namespace, claim))
             if volume is None or not volume.name:
-                return ReasonCode.FIT_UNKNOWN(f"claim {claim} has no known volume")
+                return ReasonCode.FIT_UNKNOWN(f"the volume of PersistentVolumeClaim {claim} is not known")
         return None
 
     def _unbind_in_trial(self, pod: Pod) -> None:

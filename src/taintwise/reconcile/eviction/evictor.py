@@ -270,7 +270,7 @@ class Evictor:
             return refusal if is_only_ready_pod else None
         destination = destinations.find(pod, is_beside=True, prefers_room=True)
         if isinstance(destination, Reason) and destination.code is not ReasonCode.FIT_UNKNOWN:
-            return ReasonCode.ONE_COPY(f"while both run, {destination}") if is_only_ready_pod else None
+            return ReasonCode.ONE_COPY(f"while the old pod runs, {destination}") if is_only_ready_pod else None
 
         if isinstance(destination, Node):
             eviction.reserved = destination.name
@@ -284,11 +284,11 @@ class Evictor:
             until=eviction.until,
             installation=self._rules.mode.installation,
         )
-        cause = "it is the only Ready pod" if is_only_ready_pod else "its budget allows no eviction"
+        cause = "this is the only Ready pod" if is_only_ready_pod else "a PodDisruptionBudget blocks the eviction"
         if needs_new_node and not is_only_ready_pod:
             cause = "a pool must add a node for the replacement"
         if is_fit_unknown:
-            cause = "it is not known whether the replacement gets a node"
+            cause = "it is not known whether the replacement can be scheduled"
         eviction.action = replace(eviction.action, verb=Verb.DETACH, reason=ReasonCode.REPLACED_FIRST(cause))
         return None
 
@@ -388,7 +388,7 @@ class Evictor:
         if pod.owner and (runs_once := self._spared_because(pod, ["bare"])) and not pod.is_static:
             return runs_once  # descheduler would evict a TaskRun's pod, because the pod has an owner
         if self._is_only_node:
-            detail = "descheduler does nothing unless it has two Ready nodes"
+            detail = "a descheduler profile evicts nothing unless at least two nodes are Ready"
         else:
             detail = left_alone_because(profile, pod, self._state, self._plan.now)
         if not detail:

@@ -24,6 +24,7 @@ from msgspec import Struct
 
 from taintwise.model.policy_nodes import Caps
 from taintwise.model.taints import Taint
+from taintwise.model.text import plural
 from taintwise.model.workloads import Detachment, ObjectRef, Pod
 from taintwise.reconcile.actions import Action
 from taintwise.reconcile.other_actors import OtherActors
@@ -261,7 +262,7 @@ class Expectations:
         for key, limit, planned_count in zip(_cap_keys(pod), limits, planned_counts, strict=True):
             if limit is not None and self._cap_counts[key] + planned_count >= limit:
                 scope, _ = key
-                return ReasonCode.CAP(limit, scope)
+                return ReasonCode.CAP(plural(limit, "eviction"), scope)
         return None
 
     @property
@@ -365,4 +366,4 @@ class Expectations:
 
 def _cap_keys(pod: Pod) -> list[tuple[str, str]]:
     """Return the three counters that an eviction of this pod adds to. Each key's first part appears in messages."""
-    return [("in all", ""), ("for each node", pod.node), ("for each namespace", pod.template.namespace)]
+    return [("in total", ""), ("per node", pod.node), ("per namespace", pod.template.namespace)]

@@ -30,19 +30,19 @@ def _why_kind_matches(pod: Pod, kind: Spared, now: float) -> str:
         case "agents":
             return why_it_belongs_to_node(pod)
         case "bare" if pod.owner is None:
-            return "nothing would recreate it"
+            return "the pod has no owner to recreate it"
         case "bare" if pod.owner and (owner := known_owner(pod.owner)) and owner.behaviour is OwnerBehaviour.RUNS_ONCE:
             return f"a {pod.owner.kind} runs its pod only once"
         case "critical" if pod.template.shape.is_critical_to_kubelet:
-            return "it has a system-critical priority"
+            return "the pod has a system-critical priority"
         case "annotated" if key := protecting_annotation(pod, now):
-            return f"it is annotated {key}"
+            return f"the pod has the annotation {key}"
         case "localStorage" if pod.template.shape.has_local_storage:
-            return "it has an emptyDir or a hostPath"
+            return "the pod has an emptyDir or hostPath volume"
         case "pvc" if pod.template.claims:
-            return "it has a PersistentVolumeClaim"
+            return "the pod has a PersistentVolumeClaim"
         case "statefulSets" if pod.owner and pod.owner.kind == "StatefulSet":
-            return "it belongs to a StatefulSet"
+            return "the pod belongs to a StatefulSet"
     return ""
 
 

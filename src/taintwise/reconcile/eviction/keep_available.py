@@ -50,15 +50,15 @@ def why_cannot_run_twice(state: ClusterState, pod: Pod, owner: ObjectRef) -> Rea
     """Return why the pod and its replacement cannot run at the same time, or None if they can."""
     workload = state.workloads.get(owner)
     if owner.kind == "StatefulSet":
-        return ReasonCode.ONE_COPY("a StatefulSet never runs two pods of one name")
+        return ReasonCode.ONE_COPY("a StatefulSet never runs two pods with the same name")
     if (owner.kind, owner.group) != ("Deployment", "apps") or workload is None or workload.is_admitted:
-        return ReasonCode.ONE_COPY(f"that can be done only for a Deployment, and {owner} is not known to be one")
+        return ReasonCode.ONE_COPY(f"that works only for a known Deployment, and the owner is {owner.title}")
     if workload.is_recreated:
-        return ReasonCode.ONE_COPY("its Deployment's strategy is Recreate")
+        return ReasonCode.ONE_COPY("the Deployment's strategy is Recreate")
     for name in pod.template.claims:
         claim = state.cluster.claims.get((pod.template.namespace, name))
         if claim is None or not claim.access_modes:
-            return ReasonCode.ONE_COPY(f"the access mode of claim {name} is not known")
+            return ReasonCode.ONE_COPY(f"the access mode of PersistentVolumeClaim {name} is not known")
         if not {"ReadWriteMany", "ReadOnlyMany"} & set(claim.access_modes):
-            return ReasonCode.ONE_COPY(f"claim {name} is {claim.access_modes[0]}")
+            return ReasonCode.ONE_COPY(f"PersistentVolumeClaim {name} is {claim.access_modes[0]}")
     return None

@@ -41,7 +41,7 @@ def _group_opens_at(group: list[Window], moment: float) -> float:
 
 def opening_time(moment: float) -> str:
     """Format a result of `opens_at` for a message, for example "2026-03-01 22:00 UTC"."""
-    return "no known time" if moment == math.inf else datetime.fromtimestamp(moment, UTC).strftime("%F %R UTC")
+    return "an unknown time" if moment == math.inf else datetime.fromtimestamp(moment, UTC).strftime("%F %R UTC")
 
 
 @lru_cache(maxsize=64)
