@@ -203,7 +203,7 @@ REFUSED = {
     "a bad key": (eks(taint("NO_SCHEDULE", "a b")), "A key is"),
     "an AKS System pool": (aks('mode = "System"\nnode_taints = ["a=b:NoSchedule"]'), "Use a User pool"),
     "the AKS default pool": (aks(default='node_taints = ["a=b:NoSchedule"]'), "only_critical_addons_enabled"),
-    "GKE's sandbox taint": (gke(taint("NO_SCHEDULE", "sandbox.gke.io/runtime")), "sandbox_config adds it"),
+    "GKE's sandbox taint": (gke(taint("NO_SCHEDULE", "sandbox.gke.io/runtime")), "when sandbox_config is set"),
     "a list in version 21": (
         module(f"eks_managed_node_groups = {{ p = {{ taints = [{ENTRY}] }} }}", "~> 21.0"),
         "Give each entry a name.",

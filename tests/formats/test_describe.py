@@ -118,7 +118,7 @@ def test_a_paste_that_is_cut_short_is_not_read_as_having_nothing(paste):
 
 def test_an_entry_that_kubectl_would_not_print_is_unread_and_leaves_the_list_unknown():
     write({"bug.txt": DESCRIBED.replace("team=a:NoSchedule", "team is a")})
-    assert "is not as kubectl describe prints Taints" in checked("bug.txt").unread[0].cause
+    assert "does not understand a line under Taints" in checked("bug.txt").unread[0].cause
     assert taintwise.explain(taintwise.load("bug.txt"), "deployment/web").schedulable is None
 
 

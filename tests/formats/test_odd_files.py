@@ -95,7 +95,7 @@ def test_files_with_marks_may_be_joined(encode):
         (gzip.compress(dump(WEB).encode()), "gzip archive"),
         ("{{- if .Values.enabled }}\n" + dump(WEB) + "{{- end }}\n", "unrendered template"),
         (dump({**LIST, "items": [typed_list(WEB)["items"][0]]}), "no apiVersion and kind"),
-        (dump(NODE) + dump(WEB), "--- is missing"),
+        (dump(NODE) + dump(WEB), "add a line with ---"),
         (f"```yaml\n{dump(WEB)}```\n", "Markdown fence"),
         (dump(WEB).replace("apiVersion: ", "apiVersion:\xa0"), "no-break space"),
         (dump(WEB).replace("kind:", "<<<<<<< HEAD\nkind:"), "merge conflict"),

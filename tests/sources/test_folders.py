@@ -119,7 +119,7 @@ def test_a_cluster_with_no_input_is_left_out():
 
 def test_a_misspelt_path_of_a_cluster_is_reported():
     write({"web.yaml": stuck(), "taintwise.yaml": policy(clusters=[{"name": "prod", "paths": ["web.yaml", "infar"]}])})
-    assert "lists infar, but nothing is there" in assumed(checked("."), "clusters")
+    assert "cannot find infar, which the policy lists" in assumed(checked("."), "clusters")
 
 
 def test_values_with_no_chart_to_take_them_are_reported():

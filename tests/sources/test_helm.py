@@ -171,7 +171,7 @@ def test_a_broken_template_is_broken_input_at_its_line_and_the_rest_is_checked()
     inventory = taintwise.load(".")
     [entry] = inventory.unread
     assert (entry.location.file, entry.location.line, entry.is_broken) == ("web/templates/app.yaml", 10, True)
-    assert entry.detail.startswith("helm cannot render it")
+    assert entry.detail.startswith("helm cannot render the chart")
     assert found(taintwise.check(inventory)) == [("never-fails-over", "Deployment/default/other")]
 
 

@@ -149,7 +149,7 @@ def test_a_plugin_is_not_run():
     )
     write({"kustomization.yaml": {"generators": ["maker.yaml"]}, "maker.yaml": plugin, "run": "#!/bin/sh\n: > ran\n"})
     Path("run").chmod(0o755)
-    assert "the plugin Maker, which is not run" in errors(".")[0]
+    assert "does not run: the kustomization uses the plugin Maker" in errors(".")[0]
     assert not Path("ran").exists()
 
 

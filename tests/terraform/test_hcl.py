@@ -107,7 +107,7 @@ def test_a_value_that_can_be_worked_out_is_read(repository, expression, expected
         ('try(yamldecode("a: ["), [])', "cannot be decoded (not YAML"),
         ("merge(local.mixed, var.unset).taints", "var.unset has no value"),
         ("try({ a = var.unset.b, taints = var.taints }, {}).taints", "var.unset has no value"),
-        ('"not a collection"', "main.tf:20 cannot be evaluated, as a collection is needed"),
+        ('"not a collection"', "main.tf:20 cannot be evaluated, because a collection is needed"),
         ('yamldecode(file("missing.yaml"))', "there is no file"),
     ],
 )
@@ -197,7 +197,7 @@ def test_a_value_in_the_environment_is_parsed_if_the_variable_is_a_collection(re
 
 def test_a_tfvars_file_that_is_not_read_is_named(repository):
     repository.write({"main.tf": PRELUDE + pool("var.none"), "prod.tfvars": f"none = [{TAINT}]"})
-    assert "prod.tfvars; pass the one that you use with --var-file" in repository.assumed()
+    assert "prod.tfvars were not used. Pass the file that you deploy with as --var-file" in repository.assumed()
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_a_pattern_that_would_backtrack_is_matched_in_linear_time(repository):
 )
 def test_a_module_that_takes_too_many_steps_is_unread(repository, monkeypatch, files):
     monkeypatch.setattr(expressions, "MAX_STEPS", 50_000)
-    assert any("steps to work out" in each.reason for each in repository.write(files).cluster().unread)
+    assert any("takes more than 1,000,000 steps" in each.reason for each in repository.write(files).cluster().unread)
 
 
 def test_a_count_past_the_limit_is_not_expanded(repository):
@@ -69,9 +69,9 @@ def test_what_nothing_needs_is_not_evaluated(repository, monkeypatch):
     [
         ('a = "b\n', 1, "this string is not closed"),
         ("\nblock {\n  a = 1\n", 2, "this block is not closed"),
-        ("a = <<EOT\nb\n", 1, "no line says EOT"),
+        ("a = <<EOT\nb\n", 1, "no closing line EOT"),
         ("a = 1\na = 2", 2, "a is set twice"),
-        ('a = "C:\\Users"', 1, "is not an escape"),
+        ('a = "C:\\Users"', 1, "invalid escape"),
         ("# a\ra = 1\rb = 2\r", 1, "expected the end of the line"),
         ("a = 'b'", 1, "expected a value"),
         ('\na = "%{ if true }"', 2, "endif } is missing"),

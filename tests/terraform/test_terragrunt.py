@@ -265,4 +265,4 @@ def test_a_unit_is_listed_as_unread_only_if_it_is_surely_skipped(repository, roo
     unit = include("root", '"../root.hcl"') + EKS + groups(taint('"a"')) + own
     cluster = repository.write({"root.hcl": root, "unit/terragrunt.hcl": unit, "web.json": web()}).cluster()
     assert [pool.name for pool in cluster.pools] == (["p"] if is_checked else [])
-    assert [entry.detail for entry in cluster.unread] == ([] if is_checked else ["it has skip = true"])
+    assert [entry.detail for entry in cluster.unread] == ([] if is_checked else ["the unit has skip = true"])

@@ -28,16 +28,17 @@ def find_clusters(folder: PathName = ".", *, exclude: Sequence[str] = ()) -> Clu
 
 
 _GUESSED_CLUSTERS_COMMENT = """\
-# Guessed from the names of folders and files: correct what is wrong. Each cluster is checked by itself,
-# with the workloads in its paths against the pools in its paths. An entry also takes `values`, for its charts.
+# taintwise guessed these clusters from the names of folders and files. Correct any entry that is wrong.
+# Each cluster is checked separately: the workloads in its paths are checked against the pools in its paths.
+# To pass values files to a cluster's Helm charts, add `values` to the cluster's entry.
 """
 _NO_CLUSTERS_COMMENT = """\
-# No cluster was told apart, so all inputs are checked as one. To separate them:
+# taintwise found no separate clusters, so all inputs are checked as one cluster. To separate clusters, write:
 # clusters:
 # - {name: prod, paths: [infra, apps/prod], varFiles: [infra/prod.tfvars], values: []}
 """
 _POSSIBLE_PATHS_COMMENT = """\
-# The names do not say which cluster the `possiblePaths` are for, so a fault that only some clusters have is a warning.
+# taintwise cannot tell which clusters run the `possiblePaths`. A problem in only some clusters is therefore a warning.
 # Move each such path to the `paths` of the clusters that run it, and remove it from the other clusters.
 """
 _POOLS_COMMENT = """\
@@ -70,7 +71,7 @@ def policy_draft(discovery: ClusterEntries, exclude: Sequence[str]) -> str:
         for path in (*cluster.paths, *cluster.possible_paths, *cluster.values, *cluster.var_files):
             if encodable(path) != path:
                 raise InputError(
-                    f"a policy cannot name {path}, because that name is not UTF-8. Rename it, or use --exclude"
+                    f"a policy cannot name {path}, because that name is not UTF-8. Rename the path, or use --exclude"
                 )
         entries.append({key: value for key, value in msgspec.to_builtins(cluster).items() if value})
     if entries:
@@ -89,6 +90,6 @@ def policy_draft(discovery: ClusterEntries, exclude: Sequence[str]) -> str:
 def written_text(discovery: ClusterEntries, policy_file: str, folder: str) -> str:
     """Return the message that `init` prints after it has written the policy file, with the next command to run."""
     names = [cluster.name for cluster in discovery.clusters]
-    clusters = f"{plural(len(names), 'cluster')}: {join_words(names, most=8)}" if names else "no cluster told apart"
+    clusters = f"{plural(len(names), 'cluster')}: {join_words(names, most=8)}" if names else "no separate clusters"
     next_command = f"taintwise check {shlex.quote(folder)}"
-    return safe_to_show(f"Wrote {policy_file}, with {clusters}. Correct it, then run: {next_command}") + "\n"
+    return safe_to_show(f"Wrote {policy_file}, with {clusters}. Review the file, and then run: {next_command}") + "\n"

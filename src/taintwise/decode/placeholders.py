@@ -26,7 +26,7 @@ from taintwise.model.text import join_words
 from taintwise.model.unread import Unread, UnreadKind
 from taintwise.model.workloads import REPLICAS
 
-RENDER_IT = "Render it, and check the result."
+RENDER_IT = "Render the template, and check the rendered manifests."
 _TAINTS = frozenset({"taints", "startupTaints"})
 _STRUCTURE = frozenset({"apiVersion", "kind", "metadata", "spec", "template", "jobTemplate", "containers"})
 _PLACEMENT = frozenset(
@@ -86,12 +86,14 @@ def without_placeholders(document: Document) -> Resolved:
 
     unread: tuple[Unread, ...] = ()
     if placement:
-        cause = "a placeholder decides where its pods run, so only the rules that need no nodes were applied"
+        cause = "a placeholder decides where the pods run, so the workload was not checked against the nodes"
         unread = (replace(unread_template(document, placement[0]), cause=cause),)
     assumptions: tuple[Assumption, ...] = ()
     if amounts:
         fields = join_words(_amount_name(path) for path in amounts)
-        message = f"{object_name(document)} is judged without {fields}, which a placeholder stands for."
+        message = (
+            f"{object_name(document)} is checked without {fields}, because a placeholder is used instead of a value."
+        )
         assumptions = (Assumption(AssumptionKind.UNKNOWN_VALUE, message),)
     return Resolved(Document(document.api_version, document.kind, origin, None, data), unread, assumptions)
 
@@ -108,7 +110,7 @@ def unread_template(document: Document, path: FieldPath) -> Unread:
         kind=UnreadKind.TEMPLATE,
         location=document.origin.locate(path),
         object=object_name(document),
-        cause="a placeholder stands for something that every rule depends on",
+        cause="a field that every rule needs has a placeholder instead of a value",
         detail=format_field_path(path),
         hint=RENDER_IT,
         may_define_nodes=document.kind == "Node" or bool(_TAINTS.intersection(path)),

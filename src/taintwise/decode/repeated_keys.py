@@ -25,8 +25,11 @@ def repeated_key_errors(document: Document) -> Iterator[FieldError]:
             elif is_list_entry:
                 hint = "Start each entry of the list with `-`."
         elif lost := next(_lost_settings(path[-1:], discarded, kept), None):
-            message = f"{key} is written twice. The second replaces the first, which discards its {lost[-1]}."
-            hint = f"Join the two under one {path[-1]} key."
+            message = (
+                f"{key} is written twice. The second value replaces the first value, so the {lost[-1]} setting in "
+                "the first value is lost."
+            )
+            hint = f"Merge both values under one {path[-1]} key."
         else:
             continue
         yield FieldError("duplicate-key", document.place(*path), message, hint)

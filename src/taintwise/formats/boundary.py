@@ -27,7 +27,7 @@ class OutsideError(UnreadError):
             kind=UnreadKind.FILE,
             location=Location(str(path)),
             cause="the path leads outside the repository",
-            hint="Move the file into the repository, or name it on the command line.",
+            hint="Move the file into the repository, or pass the file's path on the command line.",
         )
         super().__init__(unread)
         self.path = path
@@ -173,7 +173,7 @@ class Boundary:
             raise InputError("not a regular file", str(path))
         try:
             if path.stat().st_size > max_bytes:
-                raise InputError(f"larger than {max_bytes // 2**20} MiB", str(path))
+                raise InputError(f"the file is larger than the limit of {max_bytes // 2**20} MiB", str(path))
             return path.read_bytes()
         except OSError as error:
             raise unreadable(str(path), error, suggests_names=False) from None

@@ -58,7 +58,7 @@ def read_typed_path(file: str, suggests_names: bool = True) -> Buffer:
     cannot be read. With `suggests_names`, the error for a missing file suggests a similar name in the same folder.
     """
     if "\0" in file:
-        raise InputError(f"{file!r} is not the name of a file")
+        raise InputError(f"{file!r} is not a valid file name")
     if file == STDIN and sys.stdin is None:
         raise InputError("standard input is closed", STDIN_NAME)
     try:
@@ -109,6 +109,6 @@ def _read_stream(stream: BinaryIO, name: str) -> Buffer:
 def _refuse_too_large(size: int, is_json: bool, name: str) -> None:
     """Raise InputError if the input is larger than the limit for its format."""
     if is_json and size > MAX_JSON_BYTES:
-        raise InputError(f"larger than {MAX_JSON_BYTES // 2**30} GiB", name)
+        raise InputError(f"the input is larger than the limit of {MAX_JSON_BYTES // 2**30} GiB", name)
     if not is_json and size > MAX_TEXT_BYTES:
         raise InputError(TOO_LARGE_FOR_TEXT, name)

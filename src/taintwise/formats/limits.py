@@ -18,7 +18,7 @@ MAX_RELEASES = 20_000  # of one cluster
 MAX_RELEASE_LEVELS = 20  # of releases that declare releases
 
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
-TOO_LARGE_FOR_TEXT = f"larger than {MAX_TEXT_BYTES // 2**30} GiB, which only JSON in UTF-8 may be"
+TOO_LARGE_FOR_TEXT = f"the input is larger than {MAX_TEXT_BYTES // 2**30} GiB; only JSON in UTF-8 can be that large"
 
 
 def depth_of(data: object) -> int:

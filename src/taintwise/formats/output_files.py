@@ -32,8 +32,8 @@ def refuse_planted_link(path: Path) -> None:
         # A link to another folder of the same repository is harmless, because the file keeps its name.
         if repository and (step == absolute or not repository.holds(step)):
             raise InputError(
-                f"cannot write {path}: {step.name} is a symbolic link in the repository. "
-                "Remove the link, or name the file that it leads to"
+                f"cannot write {path}: {step.name} is a symbolic link in the repository. Remove the link, or write "
+                "to the link's target directly"
             )
 
 

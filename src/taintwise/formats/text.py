@@ -45,7 +45,7 @@ def refuse_binary(head: bytes, file: str) -> None:
         raise InputError("this is a gzip archive; unpack it first", file)
     before, nul, _ = decode_leniently(head).partition("\0")
     if nul:
-        raise InputError("not text: it has a NUL byte", file, before.count("\n") + 1)
+        raise InputError("not text: the file has a NUL byte", file, before.count("\n") + 1)
 
 
 def decode_leniently(data: bytes) -> str:

@@ -25,9 +25,12 @@ _ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 # Common mistakes, each with a pattern for the lines at the error, and a clearer message than libyaml's.
 _PLAIN_CAUSES = (
     (r"(?:\A|\n) *\t.*\Z", "a tab is used for indentation"),
-    (r"(?:\A|\n)```.*\Z", "a Markdown fence was copied with it; remove the lines of ```"),
-    (r"(?m)(?:^ *-?|:)\xa0", "a no-break space (U+00A0) stands for a space, as in text copied from a web page"),
-    (r"(?m)^(?:<{7} |={7}$|>{7} )", "it has the markers of a merge conflict"),
+    (r"(?:\A|\n)```.*\Z", "the text has a Markdown fence; remove the lines that start with ```"),
+    (
+        r"(?m)(?:^ *-?|:)\xa0",
+        "a no-break space (U+00A0) is used instead of a space, which happens in text copied from a web page",
+    ),
+    (r"(?m)^(?:<{7} |={7}$|>{7} )", "the file has the markers of a merge conflict"),
 )
 _IDENTITY = ("apiVersion", "kind", "metadata")
 _CHARACTERS_IN_A_VALUE = 100  # for the limit on aliases, a long string counts as several values
@@ -122,7 +125,7 @@ def read_yaml(text: str, file: str, first_line: int = 1, *, has_aliases: bool = 
     except (yaml.YAMLError, UnicodeError):
         control = re.search("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]", text)
         line = text.count("\n", 0, control.start() if control else 0) + first_line
-        raise InputError("not YAML: it has a control character, or is not text", file, line) from None
+        raise InputError("not YAML: the file has a control character, or is not text", file, line) from None
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> tuple[str, int]:
@@ -229,11 +232,14 @@ class _Builder:
         """Return the value and the size of an anchor. Raise InputError if the alias passes a limit."""
         if anchor not in self._anchors:
             # The name is not shown, because it may be an unquoted password that starts with `*`.
-            cause = "not YAML: an alias has no finished anchor before it; put a value that starts with * in quotes"
+            cause = (
+                "not YAML: an alias (*name) has no complete anchor (&name) before it; if a value starts with *, put "
+                "the value in quotes"
+            )
             raise InputError(cause, self._file, line)
         self._aliased += self._anchors[anchor][1]
         if self._aliased > self._most_aliased:
-            raise InputError(f"its aliases expand to more than {MAX_ALIASED_VALUES:,} values", self._file, line)
+            raise InputError(f"the YAML aliases expand to more than {MAX_ALIASED_VALUES:,} values", self._file, line)
         if depth + depth_of(self._anchors[anchor][0]) > MAX_DEPTH:
             raise InputError(TOO_DEEP, self._file, line)
         return self._anchors[anchor]
@@ -247,7 +253,7 @@ class _Builder:
         if key in _IDENTITY and key in top:
             self._repeated.setdefault(key, line)
             if len(self._repeated) == len(_IDENTITY):
-                cause = "a second object starts here, so a line of --- is missing"
+                cause = "a second object starts here; add a line with --- between the two objects"
                 raise InputError(cause, self._file, min(self._repeated.values()))
 
     def _record_repeats(self, mapping: YamlMap, key: Any, value: Any, stack: list[Any]) -> None:
@@ -302,7 +308,7 @@ class _Builder:
         # In kubectl a merge overwrites the keys above it, and of several mappings the first wins.
         for source in reversed(value) if isinstance(value, list) else [value]:
             if not isinstance(source, YamlMap):
-                raise InputError("not YAML: << needs a mapping, or a list of them", self._file, line)
+                raise InputError("not YAML: << needs a mapping, or a list of mappings", self._file, line)
             mapping.update(source)
             mapping.lines.update(source.lines)
             mapping.spellings = (mapping.spellings or {}) | (source.spellings or {}) or None

@@ -117,7 +117,10 @@ def _repeated_nodes(read: list[Node], kept: dict[str, Node]) -> Iterator[Assumpt
     pairs = ((node, kept[node.name]) for node in read if node.origin.kind is not OriginKind.LIVE)
     differing = {node.name for node, last in pairs if (node.labels, node.taints) != (last.labels, last.taints)}
     if differing:
-        message = f"The input has differing versions of {named('node', sorted(differing))}; the last one read is used."
+        message = (
+            f"The input has different versions of {named('node', sorted(differing))}. taintwise uses the version "
+            "that it read last."
+        )
         yield Assumption(AssumptionKind.REPEATED_NODE, message)
 
 

@@ -63,7 +63,10 @@ def is_encrypted(head: bytes) -> bool:
 def unread_encrypted(file: str) -> Unread | None:
     """Return the report entry for an encrypted file, or None if a path such as `secrets/db.yaml` suggests secrets."""
     unread = Unread(
-        kind=UnreadKind.FILE, location=Location(file, 1), cause="it is encrypted", hint="Decrypt it, or --exclude it."
+        kind=UnreadKind.FILE,
+        location=Location(file, 1),
+        cause="the file is encrypted",
+        hint="Decrypt the file, or leave the file out with --exclude.",
     )
     path = PurePath(file.lower())
     return None if "secret" in path.name or {"secret", "secrets"}.intersection(path.parts) else unread
@@ -76,9 +79,12 @@ def unread_project(file: str) -> Unread | None:
     return Unread(
         kind=UnreadKind.TEMPLATE,
         location=Location(file, 1),
-        cause="it marks a program that taintwise does not run",
+        cause="the file belongs to a program that taintwise does not run",
         detail=tool,
-        hint="Add what it deploys with --cluster, or --exclude it if it makes no pods or nodes.",
+        hint=(
+            "Add the deployed objects with --cluster. If the program creates no pods or nodes, leave the file out "
+            "with --exclude."
+        ),
         may_define_nodes=True,
     )
 
@@ -88,7 +94,7 @@ def unread_template(file: str, text: str, line: int = 0) -> Unread | None:
 
     The entry points to `line`. If `line` is 0, the entry points to the line of the mention.
     """
-    cause = "a template's directives decide what it holds"
+    cause = "the file is a template, and its content is known only after rendering"
     return _unread_if_matching(
         UnreadKind.TEMPLATE, file, text, (_TOLERATIONS, _TAINTS, _WORKLOAD), cause, RENDER_IT, line
     )
@@ -96,8 +102,8 @@ def unread_template(file: str, text: str, line: int = 0) -> Unread | None:
 
 def unread_program(file: str, text: str) -> Unread | None:
     """Return the report entry for a file such as Jsonnet or CUE that mentions pods or nodes, or else None."""
-    cause = "it is in a language that taintwise does not run"
-    hint = "Check the manifests or the plan that it gives."
+    cause = "the file is in a language that taintwise does not run"
+    hint = "Check the manifests or the plan that the file produces."
     return _unread_if_matching(UnreadKind.TEMPLATE, file, text, (_TOLERATIONS, _TAINTS, _WORKLOAD), cause, hint)
 
 
@@ -106,8 +112,14 @@ def unread_data(file: str, text: str) -> Unread | None:
 
     Call this for a file that holds no Kubernetes object, such as Helm values.
     """
-    cause = "it has tolerations, taints or node pools, but is not a Kubernetes object, and no input uses it"
-    hint = "Give a chart's values with --values or the policy's clusters; check what any other tool makes of it."
+    cause = (
+        "the file has tolerations, taints or node pools, but is not a Kubernetes object, and no other input uses "
+        "the file"
+    )
+    hint = (
+        "If the file has Helm values, pass it with --values, or list it under `clusters` in the policy. If another "
+        "tool reads the file, check that tool's output."
+    )
     return _unread_if_matching(UnreadKind.FILE, file, text, (_TOLERATIONS, _TAINTS), cause, hint)
 
 

@@ -129,7 +129,7 @@ class _Entry:
                 files.append(file)
             else:
                 self._list_as_unread(
-                    key, index, f"{name}, which {join_words(users)} would be checked with" if users else name
+                    key, index, f"{name}, which is needed to check {join_words(users)}" if users else name
                 )
         if len(files) < len(names):
             sources = [source for source in sources if source.kind is not kind]

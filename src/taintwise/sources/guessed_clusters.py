@@ -56,7 +56,7 @@ def guess_groups(
         )
     notes = []
     for source in discovery.test_clusters:
-        message = f"The kind cluster in {source.path} is taken to be for tests, and is left out."
+        message = f"The kind cluster in {source.path} is not checked, because it seems to be only for tests."
         notes.append(Assumption(AssumptionKind.FIXTURES, message))
     return groups, notes
 

@@ -292,7 +292,10 @@ def _as_unread_if_broken_folder(source: Source, outcome: Outcome) -> Outcome:
         location=Location(outcome.file or source.path, outcome.line),
         cause="the folder is broken",
         detail=outcome.cause,
-        hint="Correct the fault. If nothing deploys the folder, use --exclude, or `exclude` in the policy.",
+        hint=(
+            "Correct the error. If nothing deploys the folder, leave the folder out with --exclude, or with "
+            "`exclude` in the policy."
+        ),
         may_define_nodes=is_module,
         is_broken=True,
     )
@@ -304,11 +307,11 @@ def _unused_option_notes(arguments: RenderOptions, sources: list[Source]) -> Ite
     kinds = {source.kind for source in sources}
     if (arguments.values or arguments.set_values) and OriginKind.HELM not in kinds:
         yield Assumption(
-            AssumptionKind.UNUSED_OPTION, "--values and --set change nothing, since the input has no Helm chart."
+            AssumptionKind.UNUSED_OPTION, "--values and --set have no effect, because the input has no Helm chart."
         )
     if arguments.var_files and OriginKind.TERRAFORM not in kinds:
         yield Assumption(
-            AssumptionKind.UNUSED_OPTION, "--var-file changes nothing, since the input has no Terraform module."
+            AssumptionKind.UNUSED_OPTION, "--var-file has no effect, because the input has no Terraform module."
         )
 
 
@@ -318,11 +321,12 @@ def _cluster_entry_notes(groups: list[ClusterSources], unclaimed: Outcomes) -> I
         if group.missing:
             yield Assumption(
                 AssumptionKind.CLUSTERS,
-                f"Cluster {group.name} lists {join_words(group.missing)}, but nothing is there.",
+                f"taintwise cannot find {join_words(group.missing)}, which the policy lists for cluster {group.name}.",
             )
     if paths := [source.path for source, outcome in unclaimed.items() if _has_pods_or_nodes(outcome)]:
         message = (
-            f"No entry of the policy's clusters lists {join_words(paths)}, so that is judged as a cluster by itself."
+            f"No entry of the policy's `clusters` lists {join_words(paths)}, so taintwise checks that input as a "
+            "separate cluster."
         )
         yield Assumption(AssumptionKind.CLUSTERS, message)
 

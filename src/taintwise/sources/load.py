@@ -70,7 +70,7 @@ def load(
         )
         policies.add_deployed(deployed_policy)
     elif installation is not None:
-        raise InputError("--installation is about a live cluster: add --cluster")
+        raise InputError("--installation needs a live cluster; add --cluster")
     inventory = build_inventory(files, live_objects, policies, path_names(exclude), options, reader)
     # Only the last part of each path is kept, because a report is often passed on to other people.
     input_names = tuple("standard input" if file == STDIN else Path(file).absolute().name for file in files)

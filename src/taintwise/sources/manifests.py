@@ -76,8 +76,8 @@ def _read_found(path: Path, boundary: Boundary) -> Buffer:
         unread = Unread(
             kind=UnreadKind.FILE,
             location=Location(str(path)),
-            cause="it is a broken link, a named pipe or a device, and not a regular file",
-            hint="Replace it with a file, or leave it out with --exclude.",
+            cause="the path is a broken link, a named pipe or a device, and not a regular file",
+            hint="Replace the path with a regular file, or leave the path out with --exclude.",
             may_define_nodes=may_define_nodes,
         )
         raise UnreadError(unread)
@@ -241,7 +241,7 @@ def _refuse_stray(document: Document, is_alone: bool) -> None:
     if document.api_version and isinstance(document.data, dict) and {"metadata", "spec"} <= document.data.keys():
         raise document.error("this object has no kind")
     if document.api_version and isinstance(document.data, dict) and "items" in document.data:
-        raise document.error("this list has no kind. kubectl prints that last, so the file may have been cut short")
+        raise document.error("this list has no kind. kubectl prints the kind last, so the file may have been cut short")
     if is_alone and isinstance(document.data, str) and document.data.startswith(("NAME ", "NAMESPACE ")):
         raise document.error("this is kubectl's table, which shows no taints or tolerations; add -o yaml or -o json")
     if is_alone:

@@ -18,7 +18,7 @@ from taintwise.model.origins import Origin, OriginKind
 from taintwise.model.text import join_words
 from taintwise.sources.environments import are_same_environment, environment_of
 
-_SORT_THEM = "Run taintwise init to say which paths belong together, and choose one cluster with --cluster-name."
+_SORT_THEM = "Run taintwise init to list each cluster's paths, and choose one cluster with --cluster-name."
 
 
 def marked_if_mixed(cluster: Cluster, nodes: Iterable[Node], has_several: bool) -> Cluster:
@@ -47,9 +47,12 @@ def marked_if_mixed(cluster: Cluster, nodes: Iterable[Node], has_several: bool) 
 
     assumptions = cluster.assumptions
     if without_nodes or not has_several:
-        message = f"The paths suggest several clusters ({join_words(sorted(environments))}), which are judged as one."
+        message = (
+            f"The paths suggest several clusters ({join_words(sorted(environments))}), but taintwise checks them as "
+            "one cluster."
+        )
         if without_nodes:
-            message += f" No node or pool is for {join_words(without_nodes, 'or')}."
+            message += f" The input has no node or pool for {join_words(without_nodes, 'or')}."
         assumptions = (*assumptions, Assumption(AssumptionKind.CLUSTERS, f"{message} {_SORT_THEM}"))
     has_repeated_names = len({node.name for node in cluster.nodes}) < len(node_origins)
     may_lack_nodes = bool(without_nodes) or has_repeated_names

@@ -6,7 +6,7 @@ from taintwise.model.errors import InputError
 from taintwise.model.origins import Location
 from taintwise.model.unread import Unread, UnreadError, UnreadKind
 
-_BY_HAND = "Render it yourself, and add the result to the input."
+_BY_HAND = "Render the manifests yourself, and add them to the input."
 _PULL = "Run `taintwise pull`, or name a local copy under `charts` in the policy."
 
 
@@ -16,30 +16,51 @@ class Obstacle(Enum):
     CHART_NOT_PULLED = "the chart is not in the cache", _PULL
     DEPENDENCY_NOT_PULLED = "a chart's dependency is not in the cache", _PULL
     DEPENDENCY_MISSING = "a chart's dependency is not in its folder", "Run `helm dependency build`."
-    GIT_NOT_PULLED = "it comes from another git repository, which is not in the cache", "Run `taintwise pull`."
+    GIT_NOT_PULLED = "the release comes from another git repository, which is not in the cache", "Run `taintwise pull`."
     SOURCE_MISSING = (
-        "the source that it names is not in the input",
+        "the release's source is not in the input",
         "Add the file that defines the source, or name a local copy under `charts` in the policy.",
     )
-    SOURCE_NOT_SUPPORTED = "its source is of a kind that is not downloaded", _BY_HAND
-    PATH_MISSING = "a path that it names is not in the repository", "Correct the path, or check from the top folder."
-    OUTSIDE = "it reads a file outside the repository", "Move the file in, or check from a folder that holds both."
-    REMOTE_FILE = "it uses a remote base or file, which is not fetched", _BY_HAND
-    REMOTE_NOT_PULLED = "it uses a remote base or file that is not in the cache", "Run `taintwise pull`."
-    PLUGIN = "it needs a plugin or another tool, which is not run", _BY_HAND
-    COMPONENT = "no kustomization in the input uses this Component", "Add the kustomization that uses it."
+    SOURCE_NOT_SUPPORTED = "taintwise cannot download this kind of source", _BY_HAND
+    PATH_MISSING = (
+        "the release refers to a path that is not in the repository",
+        "Correct the path, or run taintwise on the repository's top folder.",
+    )
+    OUTSIDE = (
+        "the release reads a file outside the repository",
+        "Move the file into the repository, or check a folder that contains both the release and the file.",
+    )
+    REMOTE_FILE = "the release uses a remote base or file that taintwise cannot download", _BY_HAND
+    REMOTE_NOT_PULLED = "the kustomization uses a remote base or file that is not in the cache", "Run `taintwise pull`."
+    PLUGIN = "the release needs a plugin or another tool, which taintwise does not run", _BY_HAND
+    COMPONENT = "no kustomization in the input uses this Component", "Add the kustomization that uses the Component."
     TEMPLATED_HELMFILE = (
-        "it is a helmfile template, which can run commands",
+        "the release uses a helmfile template, which can run commands",
         "If you trust the repository, add --run-helmfile.",
     )
-    HELMFILE_NOT_INPUT = "it includes a helmfile that is not in the input", "Check the folder that holds both files."
-    UNKNOWN_VALUE = "it depends on a value that is not in the input", _BY_HAND
-    LIVE_GENERATOR = "its generator asks a cluster or a service", "Add the output of `argocd appset generate`."
-    NEEDS_VALUES = "helm cannot render the chart with its default values", "Give it values with --values or --set."
-    FAILS = "rendering fails", "Correct the fault, or leave the file out with --exclude."
-    INVALID = "its definition is not valid", "Correct the field."
-    PROGRAM_MISSING = "it was not checked, because a program is missing", "Install the program, or use --exclude."
-    TOO_MANY = "there are more releases, or more levels of them, than the limit", "Check a part of the repository."
+    HELMFILE_NOT_INPUT = (
+        "the helmfile includes another helmfile that is not in the input",
+        "Check the folder that holds both files.",
+    )
+    UNKNOWN_VALUE = "the release depends on a value that is not in the input", _BY_HAND
+    LIVE_GENERATOR = (
+        "the ApplicationSet's generator needs a live cluster or an external service",
+        "Add the output of `argocd appset generate`.",
+    )
+    NEEDS_VALUES = (
+        "helm cannot render the chart with its default values",
+        "Pass the chart's values with --values or --set.",
+    )
+    FAILS = "rendering fails", "Correct the error, or leave the file out with --exclude."
+    INVALID = "the release's definition is not valid", "Correct the field."
+    PROGRAM_MISSING = (
+        "a program that is needed for rendering is missing",
+        "Install the program, or leave this input out with --exclude.",
+    )
+    TOO_MANY = (
+        "the input has too many releases, or releases that are nested too deeply",
+        "Check a part of the repository.",
+    )
 
     def __init__(self, cause: str, hint: str) -> None:
         self.cause, self.hint = cause, hint

@@ -58,7 +58,8 @@ _POD_SPEC_PATHS: dict[str, FieldPath] = {
 }
 _MOST_SEPARATE_RENDERINGS = 8
 _ADD_TO_TEMPLATE = (
-    "Add `tolerations: {{ toJson .Values.tolerations }}` to its pod spec, and `tolerations: []` to values.yaml."
+    "Add `tolerations: {{ toJson .Values.tolerations }}` to the workload's pod spec, and `tolerations: []` to "
+    "values.yaml."
 )
 
 
@@ -299,7 +300,7 @@ def _shared_value_errors(
                 f"The value global.tolerations reaches {len(with_global)} other workloads of the chart, "
                 "but not this workload."
             )
-            hint = "Fall back on the shared value in the template: `| default .Values.global.tolerations`."
+            hint = "Use the shared value as a default in the template: `| default .Values.global.tolerations`."
             error_in_template = FieldError(CHART_RULE, _template_line(workload, "olerations"), message, hint)
             yield SourceError(workload.ref, error_in_template, is_note=True)
 
@@ -369,18 +370,23 @@ def _not_configurable(workload: _OwnWorkload, never_read: list[FieldPath]) -> So
     `never_read` holds the `tolerations` keys that the values have but no template reads. Without such a key, the error
     is only a note.
     """
-    message = "No value of the chart sets its tolerations, so the chart's users cannot run it on tainted nodes."
+    message = (
+        "No value of the chart sets this workload's tolerations, so the chart's users cannot run the workload on "
+        "tainted nodes."
+    )
     hint = _ADD_TO_TEMPLATE
     if never_read:
         keys = [format_field_path(key) for key in never_read]
         message += f" The values have {join_words(keys)}, which no template reads."
-        hint = f"Add `tolerations: {{{{ toJson .Values.{keys[0]} }}}}` to its pod spec."
+        hint = f"Add `tolerations: {{{{ toJson .Values.{keys[0]} }}}}` to the workload's pod spec."
     return SourceError(workload.ref, FieldError(CHART_RULE, workload.spec, message, hint), is_note=not never_read)
 
 
 def _written_as_text(workload: _OwnWorkload) -> SourceError:
     """Return the error for a template that turns the list of tolerations into a string."""
-    message = "If the values have a toleration, the template writes the tolerations as text, which the API refuses."
+    message = (
+        "If the values have a toleration, the template writes the tolerations as text, which the API server rejects."
+    )
     hint = "Pass the list through `toYaml` or `toJson` exactly once."
     return SourceError(workload.ref, FieldError(CHART_RULE, _template_line(workload, "olerations"), message, hint))
 
@@ -391,7 +397,7 @@ def _rendering_failure(error: InputError, workloads: list[_OwnWorkload]) -> Iter
         return
     if "YAML parse error" in error.cause:
         message = "The template renders invalid YAML as soon as the values have a toleration."
-        hint = "Check the indentation of the list. `toYaml` needs `nindent`, and `toJson` needs nothing."
+        hint = "Check the indentation of the list. `toYaml` needs `nindent`, but `toJson` does not."
     elif "can't evaluate field Values in type []interface" in error.cause:
         message = "The template fails as soon as the values have a toleration, because `with` hides `.Values`."
         hint = "Inside the `with` block, write `.` for the list, or `$.Values` for the values."

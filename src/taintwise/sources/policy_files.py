@@ -26,7 +26,9 @@ from taintwise.sources.repository import join_path
 if TYPE_CHECKING:
     from taintwise.sources.live.deployed_policy import DeployedPolicy
 
-POLICY_OUTSIDE_HINT = "Move it into the repository, or name it in a --policy file that is kept outside the repository."
+POLICY_OUTSIDE_HINT = (
+    "Move the file into the repository, or list the path in a --policy file that is kept outside the repository."
+)
 
 
 class PolicySources:
@@ -80,7 +82,8 @@ class PolicySources:
         if self._exempting_files:
             message = (
                 f"The `roles` or the waivers of {RESTRICT_RULE} in {join_words(self._exempting_files)} are not used, "
-                "because they could lift your policy's `restrict`. To use them, name the file with --policy."
+                "because they could exempt workloads from your policy's `restrict`. To use them, name the file with "
+                "--policy."
             )
             notes.append(Assumption(AssumptionKind.POLICY, message))
         if self._deployed is None:
@@ -151,6 +154,6 @@ class PolicySources:
                 cause = f"charts: {path} is outside the repository. {POLICY_OUTSIDE_HINT}"
                 raise InputError(cause, at.file, at.line)
             if not (is_file(path) or (is_folder(path) and is_file(path / CHART_FILE))):
-                raise InputError(f"charts: {path} is neither a chart's folder nor its archive", at.file, at.line)
+                raise InputError(f"charts: {path} is neither a chart's folder nor a chart's archive", at.file, at.line)
             copies.append(replace(entry, path=str(path)))
         return copies

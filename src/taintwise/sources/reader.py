@@ -102,7 +102,9 @@ class SourceReader:
             except MemoryError:
                 pass  # its traceback still holds the memory
         if key not in self._outcomes:
-            self._outcomes[key] = InputError("out of memory; JSON needs less than YAML", source.path)
+            self._outcomes[key] = InputError(
+                "taintwise ran out of memory; use JSON instead of YAML, because JSON needs less memory", source.path
+            )
         return self._outcomes[key]
 
     def read_all(

@@ -166,6 +166,6 @@ def _unread_in_revision(unread: Unread, export: GitTree) -> Unread:
 
 def _unread_submodule(path: str) -> Unread:
     """Return the report entry for a git submodule that was not checked, because a revision lacks its files."""
-    cause = "a revision does not hold its submodules' files"
-    hint = "Check both versions out, and compare the folders."
+    cause = "a git revision does not contain the files of its submodules"
+    hint = "Check out both revisions with their submodules, and compare the two folders."
     return Unread(kind=UnreadKind.FILE, location=Location(path), cause=cause, hint=hint)

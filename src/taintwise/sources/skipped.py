@@ -20,11 +20,16 @@ def skipped_notes(scan: Scan, boundary: Boundary) -> Iterator[Assumption]:
     if folders := [str(folder) for folder in scan.fixtures if any(_inputs_in(folder, boundary))]:
         yield Assumption(
             AssumptionKind.FIXTURES,
-            f"Taken for vendored code or test fixtures, and read only if named: {join_words(folders)}.",
+            (
+                "taintwise skips folders that look like vendored code or test fixtures, unless you name them on the "
+                f"command line: {join_words(folders)}."
+            ),
         )
     if paths := [str(path) for path in scan.ignored_without_git if any(_inputs_in(path, boundary))]:
-        cause = "This folder is not a git work tree, so everything that .gitignore matches was taken to be untracked"
-        yield Assumption(AssumptionKind.GITIGNORE, f"{cause}, and is read only if named: {join_words(paths)}.")
+        cause = "This folder is not a git work tree, so taintwise skips every path that .gitignore matches"
+        yield Assumption(
+            AssumptionKind.GITIGNORE, f"{cause}, unless you name the path on the command line: {join_words(paths)}."
+        )
 
 
 def skipped_unread(scan: Scan, boundary: Boundary, checked_as_parts: Collection[Path]) -> Iterator[Unread]:
@@ -41,7 +46,10 @@ def skipped_unread(scan: Scan, boundary: Boundary, checked_as_parts: Collection[
                     kind=UnreadKind.FILE,
                     location=Location(str(folder)),
                     cause="the folder is named like vendored code or test fixtures, and may define pods or nodes",
-                    hint="If you deploy the folder, name it on the command line. If not, leave it out with --exclude.",
+                    hint=(
+                        "If you deploy the folder, name the folder on the command line. If not, leave it out with "
+                        "--exclude."
+                    ),
                 )
                 break
     for folder in scan.empty_submodules:

@@ -31,7 +31,11 @@ def read_chart(
     message = f"The app of apps {chart.folder} is rendered with each of {join_words(file.name for file in files)}."
     parts = [
         ObjectSet(
-            assumptions=[Assumption(AssumptionKind.CLUSTERS, f"{message} Choose one with `values` under `clusters`.")]
+            assumptions=[
+                Assumption(
+                    AssumptionKind.CLUSTERS, f"{message} To choose one values file, set `values` under `clusters`."
+                )
+            ]
         )
     ]
     for file in files:

@@ -25,7 +25,7 @@ from taintwise.terraform.values import (
 MAX_INSTANCES = 5_000  # of one block
 META_ARGUMENTS = frozenset({"count", "for_each", "depends_on", "provider", "providers", "lifecycle", "provisioner"})
 _STEPS_PER_INSTANCE = 20
-_TOO_MANY = f"it has more than {MAX_INSTANCES:,} instances; {USE_A_PLAN}"
+_TOO_MANY = f"the block has more than {MAX_INSTANCES:,} instances; {USE_A_PLAN}"
 
 
 class BlockInstance(NamedTuple):

@@ -206,7 +206,7 @@ def convert_to_type(value: Value, kind: Expression, constant: Callable[[Expressi
     elif value.unknown:
         raise NotKnownError(value.unknown)
     else:
-        raise EvaluationError(f"it is not a {name}")
+        raise EvaluationError(f"the value is not of type {name}")
     return Value(result, value.place)
 
 

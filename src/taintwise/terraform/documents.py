@@ -9,8 +9,8 @@ from taintwise.model.origins import FieldPath, Location, Origin, OriginKind
 from taintwise.model.unread import Unread, UnreadKind
 
 TERRAFORM_GROUP = "terraform.taintwise.dev"
-USE_A_PLAN = "check a plan, from terraform show -json"
-IS_SENSITIVE = "is sensitive, so it is not read; keep taints and tolerations out of sensitive values"
+USE_A_PLAN = "check a plan (the output of terraform show -json)"
+IS_SENSITIVE = "is sensitive, so taintwise does not read it; keep taints and tolerations out of sensitive values"
 MODULE = "module"  # the kind of a call to a module whose source is not here
 ASSUMPTION = "assumption"  # the kind of a Document that holds only a `message`
 UNREAD = "unread"  # the kind of a Document that holds only an `unread`
@@ -118,7 +118,9 @@ def unread_module(location: Location, detail: str, address: str | None = None, i
         object=address,
         cause="the Terraform module cannot be evaluated",
         detail=detail,
-        hint="Correct it or exclude it." if is_broken else f"Correct it, exclude it, or {USE_A_PLAN}.",
+        hint="Correct the module, or leave the module out with --exclude."
+        if is_broken
+        else f"Correct the module, leave the module out with --exclude, or {USE_A_PLAN}.",
         may_define_nodes=True,
         is_broken=is_broken,
     )

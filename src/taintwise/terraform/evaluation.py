@@ -51,7 +51,7 @@ def evaluate_root(folder: Path, var_files: Sequence[str], settings: Settings) ->
     except NotKnownError as error:
         walk.unread.append(unread_module(Location(str(folder), 1), error.unknown.cause))
     except RecursionError:
-        walk.unread.append(unread_module(Location(str(folder), 1), "it is nested too deeply"))
+        walk.unread.append(unread_module(Location(str(folder), 1), "the module is nested too deeply"))
     code, data_files = list(finder.modules.values()), run.files.sources
     if unit:
         code, data_files = code + unit.loader.code, data_files + unit.loader.data_files()
@@ -59,7 +59,9 @@ def evaluate_root(folder: Path, var_files: Sequence[str], settings: Settings) ->
     if unit and unit.never_applied and (walk.documents or walk.unread):
         walk.documents, walk.unread = [], [unit.never_applied]
     if walk.documents and unused:
-        message = f"Variables are not taken from {join_words(unused, 'or')}; pass the one that you use with --var-file."
+        message = (
+            f"The variables in {join_words(unused)} were not used. Pass the file that you deploy with as --var-file."
+        )
         walk.documents.append(assumption_document(message, str(folder)))
     # Variables do not matter to a module that has no block of interest.
     unread = [entry for entry in unread_files if walk.documents or entry.is_broken]

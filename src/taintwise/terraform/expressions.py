@@ -35,7 +35,7 @@ from taintwise.terraform.values import (
 )
 
 MAX_STEPS = 1_000_000  # for one root module
-_TOO_LONG = f"it takes more than {MAX_STEPS:,} steps to work out; {USE_A_PLAN}"
+_TOO_LONG = f"evaluating the module takes more than {MAX_STEPS:,} steps; {USE_A_PLAN}"
 _ELEMENTS_PER_STEP = 4
 
 Result = TypeVar("Result")
@@ -83,7 +83,7 @@ class Results:
             finally:
                 self._run.last_unknown = earlier_unknown
         if (result := self._results[key]) is None:
-            raise NotKnownError(f"{self._prefix}{key[0]} refers to itself; correct it")
+            raise NotKnownError(f"{self._prefix}{key[0]} refers to itself; remove the circular reference")
         return result  # type: ignore[return-value]
 
 
@@ -125,9 +125,9 @@ def evaluate(expression: Expression, scope: EvaluationScope) -> Value:
             raise
         result = unknown_from_error(expression, error)
     except ZeroDivisionError:
-        result = unknown_from_error(expression, "it divides by zero")
+        result = unknown_from_error(expression, "the expression divides by zero")
     except RecursionError:
-        result = Unknown(f"it is nested too deeply to work out; {USE_A_PLAN}")
+        result = Unknown(f"an expression is nested too deeply to evaluate; {USE_A_PLAN}")
     value = result if isinstance(result, Value) else Value(result, expression.place)
     if isinstance(value.data, Unknown) and value.data.known is None:
         scope.run.last_unknown = value.data
@@ -137,7 +137,7 @@ def evaluate(expression: Expression, scope: EvaluationScope) -> Value:
 def unknown_from_error(expression: Expression, cause: object) -> Unknown:
     """Return the Unknown that replaces an expression with an error."""
     file, line = expression.place
-    return Unknown(f"{file.name}:{line} cannot be evaluated, as {cause}; correct it, or {USE_A_PLAN}")
+    return Unknown(f"{file.name}:{line} cannot be evaluated, because {cause}; correct the expression, or {USE_A_PLAN}")
 
 
 def _evaluate_name(expression: Expression, scope: EvaluationScope) -> Value:

@@ -60,7 +60,7 @@ class Instance:
     def _namespace(self, prefix: str, place: Place) -> Value:
         """Return a value for a prefix such as `var`, whose members are looked up when they are used."""
         members = Attributes(lambda name: self._member(prefix, name, place))
-        return Value(Unknown(f"{prefix} is not a value; correct it", known=members), place)
+        return Value(Unknown(f"{prefix} is not a value; correct the reference", known=members), place)
 
     def _member(self, prefix: str, name: str, place: Place) -> Value:
         """Return the value of `prefix.name`, for example of `local.taints`."""
@@ -107,7 +107,7 @@ class Instance:
         if default and (value is None or (value.data is None and block.literal("nullable") is False)):
             value = constant(default)
         if value is None:
-            remedy = f"set it in {self.prefix[:-1]}" if self.prefix else "pass --var-file"
+            remedy = f"set the variable in {self.prefix[:-1]}" if self.prefix else "pass --var-file"
             return Value(Unknown(f"{address} has no value; {remedy}"), block.place)
         if (kind := block.body.get("type")) is None:
             return value
@@ -115,7 +115,7 @@ class Instance:
         try:
             return convert_to_type(value, kind, constant)
         except EvaluationError as error:
-            return Value(unknown_from_error(given or kind, f"for {address} {error}"), value.place)
+            return Value(unknown_from_error(given or kind, f"{address} has the wrong type ({error})"), value.place)
 
     def expansion(self, address: str) -> Expansion:
         """Return the instances of the block at this address."""
@@ -176,7 +176,7 @@ class Instance:
             if folder and (
                 len(callers) > MAX_MODULE_DEPTH or any(caller.module.folder == folder for caller in callers)
             ):
-                raise InputError("it calls itself, or modules are nested too deeply")
+                raise InputError("the module calls itself, or modules are nested too deeply")
             self._callees[address] = self._finder.module(folder) if folder else None
         return self._callees[address]
 

@@ -42,11 +42,11 @@ def _explain_parse_error(file: TerraformFile, error: InputError) -> InputError:
     to be plain HCL, so such a file is only reported as not checked.
     """
     if _ENCRYPTED_OR_ELSEWHERE.search(file.text):
-        return InputError("it is encrypted, or stored outside git", file.name)
+        return InputError("the file is encrypted, or stored outside git", file.name)
     # Only the line of the error counts: a sound Terraform file often has Helm templates in its strings.
     line = "".join(file.lines[error.line - 1 : error.line])
     if _TEMPLATE_TAG.search(_STRING_OR_COMMENT.sub("", line)) or _TAG_WITH_A_STRING.search(line):
-        return InputError("it is a template that another tool must render first", file.name, error.line)
+        return InputError("the file is a template that another tool must render first", file.name, error.line)
     return BrokenFileError(error.cause, file.name, error.line)
 
 
@@ -60,9 +60,9 @@ def read_source_file(path: Path, boundary: Boundary) -> TerraformFile:
     """Return a file's text. Raise InputError if the file is encrypted, too large or cannot be read."""
     buffer = boundary.read(path)
     if buffer[: len(_GIT_CRYPT)] == _GIT_CRYPT:
-        raise InputError("it is encrypted with git-crypt", str(path))
+        raise InputError("the file is encrypted with git-crypt", str(path))
     if len(buffer) > MAX_FILE_BYTES:
-        raise InputError(f"larger than {MAX_FILE_BYTES // 2**20} MiB", str(path))
+        raise InputError(f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB", str(path))
     return TerraformFile(str(path), decode_file(buffer, str(path)))
 
 

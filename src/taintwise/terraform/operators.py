@@ -68,7 +68,7 @@ def step(parent: Value, key: Value) -> Value:
             return element
         raise EvaluationError(f"there is no key {as_string(key)}")
     if not isinstance(data, list) or isinstance(data, SetValue):
-        raise EvaluationError("only a list or a map has elements to pick")
+        raise EvaluationError("only a list or a map can be indexed")
     if not 0 <= (position := as_integer(key)) < len(data):
         raise EvaluationError(f"there is no element {position}")
     return data[position]

@@ -77,7 +77,9 @@ class Parser:
         """Return the syntax error for the current token."""
         # These two mistakes cannot be seen in an editor, so the message must name them.
         if self.token == "\xa0":
-            return self.place.error("a no-break space (U+00A0) stands for a space, as in text copied from a web page")
+            return self.place.error(
+                "a no-break space (U+00A0) is used instead of a space, which happens in text copied from a web page"
+            )
         if self.token == "<" and _HEREDOC_WITH_SPACES.match(self.text, self.offset - 1):
             return self.place.error(
                 "the line that starts a heredoc, such as <<EOT, ends with a space; remove the space"
@@ -128,7 +130,7 @@ class Parser:
         self._open(skips_newlines=True)
         expression = self.expression()
         if self.kind != "end":
-            raise self._unexpected("no more")
+            raise self._unexpected("the end of the expression")
         return expression
 
     def whole_template(self) -> Expression:

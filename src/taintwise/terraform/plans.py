@@ -104,7 +104,10 @@ class _PlannedBlock(BlockSource):
             if dig(self._unknown, *known_later) is True:
                 if known_later[-1] in _PROVIDER_FILLED and not dig(self._expressions, *known_later):
                     return ""
-                return f"{format_field_path(known_later)} is known only after apply; check the state then"
+                return (
+                    f"{format_field_path(known_later)} is known only after apply; check the Terraform state after "
+                    "you apply"
+                )
         return ""
 
     def references(self, path: FieldPath) -> list[str]:

@@ -51,7 +51,10 @@ def without_secrets(value: Expression, variable: str, public: frozenset[Any]) ->
     if value.form in ("tuple", "object"):
         parts = tuple(without_secrets(part, variable, public) for part in value.parts)
         return Expression(value.form, value.place, None, parts)
-    cause = f"{variable} may hold a secret, so it is not read; if it does not, give the value with --var-file"
+    cause = (
+        f"{variable} may hold a secret, so taintwise does not read it; if the value is not secret, pass the value "
+        "with --var-file"
+    )
     if value.form != "literal":
         return Expression("literal", value.place, Unknown(cause))
     if value.detail in public or _is_small_number(value.detail):

@@ -49,7 +49,7 @@ class TemplateParser:
         closing = re.compile(rf"[ \t]*{re.escape(mark)}[ \t\r]*$", re.MULTILINE)
         while not (match := closing.match(parser.text, parser.offset)):
             if not self._read_line(_IN_LINES):
-                raise self._start.error(f"no line says {mark}, which ends this text")
+                raise self._start.error(f"this heredoc has no closing line {mark}")
         parser.offset = match.end()
         if opener.startswith("<<-"):
             self._unindent()
@@ -80,7 +80,7 @@ class TemplateParser:
             return _ESCAPES[code]
         if len(code) > 1 and ((point := int(code[1:], 16)) < 0xD800 or 0xDFFF < point <= 0x10FFFF):
             return chr(point)
-        raise self._start.error("what follows the backslash is not an escape; write a backslash as \\\\")
+        raise self._start.error("the backslash starts an invalid escape; write a backslash as \\\\")
 
     def _add_text(self, text: str) -> None:
         """Add literal text to the template, without its leading space if a `~}` came before."""
@@ -148,7 +148,9 @@ class TemplateParser:
             else:
                 parts.append(self._nested(piece))
         if closer not in closers:
-            raise place.error(f"%{{ {closer} }} closes nothing" if closer else f"%{{ {closers[-1]} }} is missing")
+            raise place.error(
+                f"%{{ {closer} }} has no matching opening directive" if closer else f"%{{ {closers[-1]} }} is missing"
+            )
         return Expression("template", self._start, None, tuple(parts)), closer
 
     def _nested(self, piece: Expression) -> Expression:

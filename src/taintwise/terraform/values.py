@@ -24,7 +24,7 @@ from taintwise.terraform.syntax import Place
 
 MAX_SIZE = 500_000  # of one value: each element counts 1, as does each CHARACTERS_PER_UNIT of a string
 CHARACTERS_PER_UNIT = 16
-TOO_LARGE = f"a value is too large to work out; {USE_A_PLAN}"
+TOO_LARGE = f"a value is too large to evaluate; {USE_A_PLAN}"
 
 Number: TypeAlias = int | Fraction
 

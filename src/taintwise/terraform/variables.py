@@ -73,7 +73,9 @@ def root_inputs(
         rest = _apply(_as_terraform_reads(terragrunt.inputs, declared), inputs, declared)
         for name in inputs.keys() - declared.keys():
             if _PREFIX + name in os.environ:
-                cause = f"{_PREFIX}{name} replaces Terragrunt's input; unset it, or pass --var-file"
+                cause = (
+                    f"{_PREFIX}{name} replaces Terragrunt's input; unset the environment variable, or pass --var-file"
+                )
                 inputs[name] = Expression("literal", inputs[name].place, Unknown(cause))
     if in_environment := [name for name in declared if _PREFIX + name in os.environ]:
         public = public_literals(finder.modules.values())
@@ -84,7 +86,7 @@ def root_inputs(
             inputs |= values_in(path, finder.boundary)
         except InputError as error:
             unread.append(_unread_file(path, error))
-            rest = Unknown(f"{path} may set it, and cannot be read; decrypt or exclude that file")
+            rest = Unknown(f"{path} may set the variable, but cannot be read; decrypt or exclude that file")
             _make_unknown(rest, inputs, declared)
     if terragrunt:
         _allow_for_null_inputs(terragrunt.inputs, inputs)
@@ -205,9 +207,9 @@ def _unread_file(path: Path, error: InputError) -> Unread:
     return Unread(
         kind=UnreadKind.FILE,
         location=Location(str(path), error.line or 1),
-        cause="its variables are encrypted or cannot be parsed",
+        cause="the tfvars file is encrypted or cannot be parsed",
         detail=error.cause,
-        hint="Decrypt it, correct it or exclude it.",
+        hint="Decrypt or correct the file, or leave the file out with --exclude.",
         is_broken=isinstance(error, BrokenFileError),
     )
 
@@ -221,7 +223,9 @@ def _allow_for_choices(
             continue
         for name, value in choices[path].items():
             if name in declared and (usual := inputs.get(name) or declared[name].body.get("default")):
-                unknown = Unknown(f"{path} changes var.{name} if it is used; pass --var-file, or run taintwise init")
+                unknown = Unknown(
+                    f"{path} changes var.{name} if you deploy with that file; pass --var-file, or run taintwise init"
+                )
                 # A conditional with an unknown condition keeps exactly the parts that both values share.
                 is_used = Expression("literal", value.place, unknown)
                 inputs[name] = Expression("conditional", usual.place, None, (is_used, usual, value))
@@ -231,7 +235,7 @@ def values_in(path: Path, boundary: Boundary) -> dict[str, Expression]:
     """Return the values in a tfvars file. Raise InputError if SOPS has encrypted the file."""
     values = read_variables(path, boundary)
     if (sops := values.get("sops")) and any(key.detail == "mac" for key, _ in sops.entries()):
-        raise InputError("it is encrypted with SOPS", str(path))
+        raise InputError("the file is encrypted with SOPS", str(path))
     return values
 
 
@@ -244,7 +248,9 @@ def _from_environment(name: str, variable: Block, public: frozenset[Any]) -> Exp
             value = Parser(variable.place.file, text, variable.place.line).whole_expression()
         return without_secrets(value, _PREFIX + name, public)
     except (InputError, RecursionError):
-        return Expression("literal", variable.place, Unknown(f"{_PREFIX}{name} is not HCL; correct it"))
+        return Expression(
+            "literal", variable.place, Unknown(f"{_PREFIX}{name} is not HCL; correct the environment variable")
+        )
 
 
 def _variable_files(folder: Path, boundary: Boundary, is_automatic: bool) -> list[Path]:

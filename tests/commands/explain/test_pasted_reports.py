@@ -105,7 +105,7 @@ def test_a_node_that_is_not_ready_is_repaired_before_its_taint_is_removed(tmp_pa
     ("text", "message"),
     [
         ("agent  0  0  0  0  0  disk=ssd  3m\n", "DESIRED 0.*no node has the labels disk=ssd"),
-        ("NAME  STATUS  VOLUME  AGE\ndata  Pending  3m\n", "this kind of table is not read"),
+        ("NAME  STATUS  VOLUME  AGE\ndata  Pending  3m\n", "taintwise cannot read this kind of table"),
     ],
 )
 def test_a_table_without_pods_says_what_to_run(tmp_path, text, message):

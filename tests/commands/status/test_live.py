@@ -208,7 +208,7 @@ def test_which_policy_a_live_command_uses(api_server, controller, tmp_path):
     wait_until(lambda: published(api_server))
 
     (tmp_path / "taintwise.yaml").write_text(json.dumps(policy(paused=True)))
-    assert note().startswith("Your own policy is used")
+    assert note().startswith("taintwise uses your own policy")
     assert note("--installation", "default/taintwise").endswith("default/taintwise is used.")
     (tmp_path / "taintwise.yaml").write_text(json.dumps(policy(problems=[problem()])))
     assert note() == ""
@@ -228,7 +228,7 @@ def test_which_policy_a_live_command_uses(api_server, controller, tmp_path):
     admin_flag = f"--kubeconfig={admin.kubeconfig}"
     controller(api_server, policy(), "--leader-elect-name=other", admin_flag).started()
     wait_until(lambda: len(api_server.client.list("Lease", labels="taintwise.dev/status")) == 2)
-    assert "since several run" in note()
+    assert "because several installations are running" in note()
     assert "default/other or default/taintwise" in admin("status", code=2).err
     assert "belong to default/taintwise" in admin("status", "--installation", "default/other").out
     assert "the cluster has default/other and" in admin("status", "--installation", "default/x", code=2).err

@@ -70,7 +70,7 @@ def helmfile(**fields):
 def test_a_path_may_not_climb_out(outside, files):
     chart()
     write(files)
-    assert [each.cause for each in loaded().unread] == ["it reads a file outside the repository"]
+    assert [each.cause for each in loaded().unread] == ["the release reads a file outside the repository"]
     assert "leaked" not in str(placements())
 
 
@@ -125,7 +125,9 @@ def test_no_plugin_post_renderer_or_hook_is_run():
         }
     )
     Path("run").chmod(0o755)
-    assert [each.cause for each in loaded().unread] == ["it needs a plugin or another tool, which is not run"] * 4
+    assert [each.cause for each in loaded().unread] == [
+        "the release needs a plugin or another tool, which taintwise does not run"
+    ] * 4
     assert not Path("ran").exists()
 
 
@@ -140,7 +142,7 @@ def test_releases_that_declare_each_other_without_end_stop():
     chart("charts/again", parts=())
     again = application("{{ .Release.Name }}x", path="charts/again")
     write({"charts/again/templates/a.yaml": again, "a.yaml": application("a", path="charts/again")})
-    assert "than the limit" in loaded().unread[0].cause
+    assert "too many releases" in loaded().unread[0].cause
 
 
 @pytest.fixture

@@ -247,9 +247,9 @@ def test_an_artifact_that_is_copied_from_the_repository_is_followed():
     [
         (remote_release(), "the chart is not in the cache: web 1.0.0 from https://charts.invalid"),
         (remote_release("https://me:hunter2@charts.invalid"), "from https://charts.invalid"),
-        (remote_release()[1:], "the source that it names is not in the input: HelmRepository shop"),
-        (remote_release(version="${VERSION}"), "it depends on a value that is not in the input"),
-        ([helm_release(chart="./gone")], "a path that it names is not in the repository: gone"),
+        (remote_release()[1:], "the release's source is not in the input: HelmRepository shop"),
+        (remote_release(version="${VERSION}"), "the release depends on a value that is not in the input"),
+        ([helm_release(chart="./gone")], "the release refers to a path that is not in the repository: gone"),
         ([helm_release(values=[1])], "Helm values must be a mapping"),
         (
             [
@@ -285,7 +285,7 @@ def test_a_folder_is_judged_as_it_stands_if_its_release_fails():
         ("never-fails-over", "warning"),
         ("unschedulable", "warning"),
     }
-    assert "kustomize cannot build it" in result.unread[0].reason
+    assert "kustomize cannot build the kustomization" in result.unread[0].reason
 
 
 def test_a_broken_manifest_under_a_release_is_still_an_error():

@@ -64,7 +64,7 @@ def test_another_owners_repository_is_not_this_one_in_a_revision_either():
 def test_without_a_remote_the_report_says_what_was_assumed():
     git(".", "remote", "remove", "origin")
     write({"shop.yaml": application(path="apps")})
-    assert "No git remote" in assumed(checked("."), "git-source")
+    assert "has no git remote" in assumed(checked("."), "git-source")
 
 
 @pytest.mark.parametrize(

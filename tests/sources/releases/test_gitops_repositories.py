@@ -46,7 +46,13 @@ def merged_by_name(*elements):
 
 @pytest.mark.parametrize(
     ("elements", "causes"),
-    [([], []), ([{"name": "east", "values.folder": "apps/east"}], ["its generator asks a cluster or a service"])],
+    [
+        ([], []),
+        (
+            [{"name": "east", "values.folder": "apps/east"}],
+            ["the ApplicationSet's generator needs a live cluster or an external service"],
+        ),
+    ],
 )
 def test_one_cluster_does_not_stand_for_clusters_that_a_merge_generator_overrides(elements, causes):
     write({"all.yaml": merged_by_name(*elements), "apps/web/web.yaml": m.deployment("web")})

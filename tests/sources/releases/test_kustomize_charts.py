@@ -159,7 +159,9 @@ def test_neither_a_chart_nor_its_values_may_be_outside_the_repository():
     Path(".git").mkdir()
     write_chart("../outside/web")
     write_app({}, helmGlobals={"chartHome": "../../outside"})
-    assert [entry.cause for entry in taintwise.load("app").unread] == ["it reads a file outside the repository"]
+    assert [entry.cause for entry in taintwise.load("app").unread] == [
+        "the release reads a file outside the repository"
+    ]
     write_app({"repo": "https://charts.invalid", "valuesFile": "../../outside/web/values.yaml"})
     assert "outside the repository" in errors("app")[0]
 

@@ -66,7 +66,9 @@ def test_an_address_that_a_patch_makes_is_not_fetched(site, monkeypatch, is_shim
     site.requests.clear()
     if is_shim:
         put_shim_on_path("kustomize", monkeypatch)
-    assert [entry.cause for entry in loaded().unread] == ["it uses a remote base or file, which is not fetched"]
+    assert [entry.cause for entry in loaded().unread] == [
+        "the release uses a remote base or file that taintwise cannot download"
+    ]
     assert site.requests == []
 
 
@@ -147,7 +149,7 @@ def test_an_alias_bomb_under_a_kustomization_is_refused():
     levels = "".join(f"  l{level + 1}: &l{level + 1} [{', '.join([f'*l{level}'] * 9)}]\n" for level in range(9))
     bomb = f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata:\n  l0: &l0 a\n{levels}"
     write({"app/kustomization.yaml": {"resources": ["bomb.yaml"]}, "app/bomb.yaml": bomb})
-    assert "its aliases expand to more than" in first_error()
+    assert "the YAML aliases expand to more than" in first_error()
 
 
 def processes_working_in(folder):
@@ -211,7 +213,7 @@ def test_a_generator_cannot_read_the_git_folder(reference):
     write({".git/config": "hunter2", "other.yaml": stuck()})
     write({"app/kustomization.yaml": {"configMapGenerator": [{"name": "a", "envs": [reference]}]}})
     Path("app/link").symlink_to("../.git/config")
-    assert [entry.cause for entry in loaded().unread] == ["it reads a file outside the repository"]
+    assert [entry.cause for entry in loaded().unread] == ["the release reads a file outside the repository"]
 
 
 def test_outside_git_a_chart_cannot_read_the_files_beside_the_checked_folder():

@@ -89,7 +89,10 @@ def _read_component(
         # Several components use controlPlaneTolerations. Report its faults on only one of them.
         field_errors=(*workload.field_errors, *(field_errors if component.name == _CONTROLLERS else ())),
         is_unverified=assumption is not None,
-        advice=f"Set {format_field_path(path)}.tolerations in the Installation; that list replaces the operator's own.",
+        advice=(
+            f"Set {format_field_path(path)}.tolerations in the Installation. That list replaces the operator's "
+            "default tolerations."
+        ),
     )
     return ResourcePods(workload, component.name, assumption)
 
@@ -132,8 +135,8 @@ def _default_tolerations(
     if version := _operator_version(contents):
         return defaults.typha if version >= defaults.narrowed_in else defaults.everything, None
     message = (
-        "Typha is taken to tolerate every taint, as it does before release {}.{} of the Tigera operator. "
-        "Add the operator's Deployment to the input to settle it."
+        "taintwise assumes that Typha tolerates every taint, as it does before version {}.{} of the Tigera "
+        "operator. To be sure, add the operator's Deployment to the input."
     )
     return defaults.everything, Assumption(AssumptionKind.UNKNOWN_VALUE, message.format(*defaults.narrowed_in))
 

@@ -70,8 +70,8 @@ def pods_of_config_map(config_map: Document, templates: PodTemplateCache) -> lis
         kind=UnreadKind.CUSTOM_RESOURCE,
         location=config_map.origin.locate(("data", keys[0])),
         object=object_name(config_map),
-        cause="a ConfigMap has tolerations, and it is not known which pods get them",
-        hint="Check the live cluster, which has those pods.",
+        cause="a ConfigMap has tolerations, and taintwise cannot tell which pods get them",
+        hint="To check the pods themselves, run taintwise on the live cluster.",
     )
     return _pods_in_texts(config_map, [("data", key) for key in keys], unread, templates)
 
@@ -91,8 +91,8 @@ def pods_in_text_fields(resource: Document, templates: PodTemplateCache) -> list
         kind=UnreadKind.CUSTOM_RESOURCE,
         location=resource.origin.locate(paths[0]),
         object=object_name(resource),
-        cause="a text field has tolerations, and it is not known which pods get them",
-        hint="Check the live cluster, which has those pods.",
+        cause="a text field has tolerations, and taintwise cannot tell which pods get them",
+        hint="To check the pods themselves, run taintwise on the live cluster.",
     )
     return _pods_in_texts(resource, paths, unread, templates)
 

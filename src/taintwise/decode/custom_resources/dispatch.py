@@ -52,7 +52,7 @@ def _grouped_assumptions(all_pods: list[ResourcePods]) -> list[Assumption]:
         if pods.assumption:
             refs_by_assumption.setdefault(pods.assumption, []).append(pods.workload.ref)
     return [
-        Assumption(assumption.kind, f"{assumption.message} This concerns {join_words(dict.fromkeys(refs))}.")
+        Assumption(assumption.kind, f"{assumption.message} This applies to {join_words(dict.fromkeys(refs))}.")
         for assumption, refs in refs_by_assumption.items()
     ]
 

@@ -27,8 +27,8 @@ _GPU_NODES = tuple(
     NodeTerm(Selector.parse(f"{label}=true,nvidia.com/gpu.deploy.operands!=false")) for label in _GPU_LABELS
 )
 _ADVICE = (
-    "The GPU Operator gives spec.daemonsets.tolerations to its driver, toolkit and device plugin. "
-    "That list replaces the default, so keep nvidia.com/gpu in it."
+    "The GPU Operator gives spec.daemonsets.tolerations to its driver, toolkit and device plugin. That list "
+    "replaces the default, so keep nvidia.com/gpu in the list."
 )
 
 

@@ -36,7 +36,10 @@ _PLACEMENT_FIELDS = ("tolerations", "nodeSelector", "priorityClassName", "hostNe
 _STRUCTURAL_STEPS = frozenset({"spec", "template", "podTemplate", "pod", "affinity", "topology"})
 _PARTIAL_ASSUMPTION = Assumption(
     AssumptionKind.NOT_MODELLED,
-    "An operator joins these tolerations with other settings, so where the pods fit is not judged.",
+    (
+        "An operator combines these tolerations with other settings, so taintwise did not check on which nodes "
+        "the pods can be scheduled."
+    ),
 )
 _MODES = {kind.lower(): kind for kind in ("Deployment", "StatefulSet", "DaemonSet")}
 
@@ -92,7 +95,7 @@ def _pods_without_settings(document: Document, entries: Sequence[PodSpecPath]) -
         kind=UnreadKind.CUSTOM_RESOURCE,
         location=document.origin.locate(),
         object=object_name(document),
-        cause="it sets no tolerations, and only its operator knows where its pods may run",
+        cause="the custom resource sets no tolerations, and only its operator decides where the pods can run",
         hint="Check the live cluster, or describe the kind under customResources in the policy.",
     )
     makes = running[0].makes.format(dig(data, "metadata", "name"))

@@ -32,7 +32,7 @@ IGNORED_GROUPS = (
 )
 NOT_SEARCHED = frozenset({"metadata", "status", "patch", "patches", "values", "valuesObject"})
 MAX_SEARCH_DEPTH = 12
-_DESCRIBE_IT = "Say what it runs under customResources in the policy."
+_DESCRIBE_IT = "Describe the kind's pods under customResources in the policy."
 
 
 def pods_of_unknown_kind(document: Document, templates: PodTemplateCache) -> list[ResourcePods]:
@@ -81,7 +81,7 @@ def _read_pod_settings(
         workload = workload_at(document, path, runs_as, templates, is_partial=not is_template)
     except InputError:  # not an error, because the kind's schema is unknown and may allow this value
         unread = _unread(
-            document, path, "what looks like a pod template in a kind that is not known is not a valid one"
+            document, path, "an object of an unknown kind seems to have a pod template, but the template is not valid"
         )
         return unchecked_pods(document, unread)
     if not is_template:
@@ -89,14 +89,23 @@ def _read_pod_settings(
         has_replicas = dig(document.data, *path, "replicas") is not None
         replacement = workload.replacement if has_replicas else Replacement.UNKNOWN
         workload = replace(workload, component=component, replicas=0, replacement=replacement)
-        unread = _unread(document, (*path, "tolerations"), "its kind is not known, so only its tolerations are linted")
+        unread = _unread(
+            document,
+            (*path, "tolerations"),
+            (
+                "the object's kind is unknown, so its tolerations are checked only for mistakes, and not against the "
+                "nodes"
+            ),
+        )
         return skip_if_templated(document, ResourcePods(workload, unread=unread))
     # A template without an image is only merged into the operator's own template, which may tolerate more taints.
     has_image = bool(dig(document.data, *path, "containers", 0, "image"))
     assumption = Assumption(
         AssumptionKind.CUSTOM_RESOURCE,
-        f"A pod template in a kind that is not known is taken to run as a {runs_as}'s does. "
-        "The policy's customResources can say otherwise.",
+        (
+            f"taintwise assumes that a pod template in an unknown kind runs like a {runs_as}. If that is wrong, "
+            "describe the kind under customResources in the policy."
+        ),
     )
     return skip_if_templated(
         document, ResourcePods(replace(workload, component=component, is_unverified=not has_image), "", assumption)

@@ -33,7 +33,7 @@ def unread_taints(documents: Sequence[Document]) -> Iterator[Unread]:
             kind=UnreadKind.CUSTOM_RESOURCE,
             location=document.origin.locate(taints[0][0]),
             object=object_name(document),
-            cause="it sets taints, and it is not known which nodes get them",
+            cause="a custom resource sets taints, and taintwise cannot tell which nodes get them",
             detail=join_words(dict.fromkeys(key for _, key in taints)),
             hint="Add the nodes with --cluster or a snapshot.",
             may_define_nodes=document.kind not in _KINDS_THAT_ADD_NO_NODES,

@@ -25,7 +25,7 @@ def not_rendered(documents: Sequence[Document]) -> Iterator[Unread]:
             yield Unread(
                 kind=UnreadKind.RELEASE,
                 location=document.origin.locate(),
-                cause=f"what {noun} deploys is not rendered",
-                hint="Render it and add it, or check the live cluster.",
+                cause=f"taintwise cannot render the manifests that {noun} deploys",
+                hint="Render the manifests yourself and add them to the input, or check the live cluster.",
                 object=f"{document.kind}/{namespace or 'default'}/{name}",
             )

@@ -83,7 +83,9 @@ def _list_faults(written: object, place: FieldRef, noun: str, fields: tuple[str,
         if entry is None:
             continue
         if not isinstance(entry, dict):
-            yield FieldError(rule, place.below(position), f"a {noun} must be a mapping", "Write it as {key: ..., ...}.")
+            yield FieldError(
+                rule, place.below(position), f"a {noun} must be a mapping", "Write the entry as {key: ..., ...}."
+            )
             continue
         key = entry["key"] if isinstance(entry.get("key"), str) else ""
         for field, value in entry.items():
@@ -105,7 +107,7 @@ def _unknown_field(entry: FieldRef, key: str, field: str, noun: str, unused_fiel
         "unknown-field",
         entry.below(field),
         f"{field} is not a field of a {noun}",
-        f"Rename it to {close[0]}." if close else "Remove it, or move it to where it belongs.",
+        f"Rename it to {close[0]}." if close else "Remove the field, or move the field to the correct level.",
         belongs_at=(*entry.path, close[0]) if close else None,
         entry_key=key,
     )
@@ -123,8 +125,12 @@ def _type_problem(entry: dict[str, Any], field: str) -> tuple[str, str, str | in
     if isinstance(value, str):
         return None
     if isinstance(value, dict | list):
-        return f"{field} must be a string", "Give one value to each entry.", None
+        return (
+            f"{field} must be a string",
+            "Write a single value here. For several values, write several entries.",
+            None,
+        )
     # Quote what the user typed. YAML reads `yes` as a boolean, which would print as `true`.
     spelling = (getattr(entry, "spellings", None) or {}).get(field) or as_text(value)
     read_as = "a boolean" if isinstance(value, bool) else "a number"
-    return f"{field}: {spelling} is {read_as}, not a string", f'Put it in quotes: "{spelling}".', spelling
+    return f"{field}: {spelling} is {read_as}, not a string", f'Put the value in quotes: "{spelling}".', spelling

@@ -115,7 +115,10 @@ def _split_by_owner(
             )
         else:
             # Each Deployment of an operator has its own template, so each is checked separately.
-            advice = f"{owner.kind} {owner.name} manages it and will undo an edit, so make the change there."
+            advice = (
+                f"{owner.kind} {owner.name} manages this workload and will undo a direct edit, so make the change in "
+                f"that {owner.kind}."
+            )
             tops.append(replace(workload, advice=advice))
     return tops, parents, current_children
 

@@ -40,7 +40,7 @@ def stray_fields(data: object, expected: FieldRef) -> Iterator[FieldError]:
             yield FieldError("unknown-field", here, message, "In the template, write `toYaml .` and not `toYaml $`.")
         elif _intended_key(key) != field:
             if _intended_key(key) == "tolerationSeconds":
-                hint = f"It belongs in an entry of {format_field_path(expected.path)}."
+                hint = f"Move the field into an entry of {format_field_path(expected.path)}."
             else:
                 hint = "Nodes have taints, and pods have tolerations."
             yield FieldError("unknown-field", here, f"{key} is not a field here", hint)
@@ -49,7 +49,7 @@ def stray_fields(data: object, expected: FieldRef) -> Iterator[FieldError]:
         else:
             message = f"{format_field_path(path)} is at the wrong depth"
             yield FieldError(
-                "unknown-field", here, message, f"Move it to {format_field_path(expected.path)}.", expected.path
+                "unknown-field", here, message, f"Move the list to {format_field_path(expected.path)}.", expected.path
             )
 
 

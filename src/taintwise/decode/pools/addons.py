@@ -77,7 +77,10 @@ def _configured_workload(
     field = definition.addons.get(addon.installed_as) if definition and addon.installed_as else None
     values: dict[str, Any] = {}
     if field is not None and field.source and field.unknown_cause:
-        message = f"{addon.name} is not checked: its configuration ({field.where}) is not known: {field.unknown_cause}."
+        message = (
+            f"{addon.name} is not checked, because its configuration ({field.where}) is not known: "
+            f"{field.unknown_cause}."
+        )
         yield Assumption(AssumptionKind.UNKNOWN_VALUE, message)
         return
     if field is not None and field.value:
@@ -85,8 +88,13 @@ def _configured_workload(
         shape = _apply_configuration(shape, values, field)
     is_patched = definition is not None and bool({addon.name, addon.installed_as} & definition.patched_addons)
     if is_patched:
-        message = f"{addon.name} may be changed in a way that is not read, so it is judged with its defaults."
-        yield Assumption(AssumptionKind.UNKNOWN_VALUE, f"{message} Add its Deployment to the input to be sure.")
+        message = (
+            f"{addon.name} is checked with its defaults, but the input may change the add-on in a way that taintwise "
+            "cannot read."
+        )
+        yield Assumption(
+            AssumptionKind.UNKNOWN_VALUE, f"{message} To be sure, add the add-on's Deployment to the input."
+        )
     yield Workload(
         ref=ObjectRef("Deployment", _NAMESPACE, addon.name, "apps"),
         template=PodTemplate(_NAMESPACE, FrozenMap(addon.labels), shape),
@@ -111,7 +119,7 @@ def _read_configuration(field: Field, key: str) -> dict[str, Any]:
         raise field.error(error.cause) from None
     section = dig(values, key) if key else values
     if section is not None and not isinstance(section, dict):
-        raise field.error("expected a mapping in it")
+        raise field.error("expected a mapping inside this string")
     return section or {}
 
 

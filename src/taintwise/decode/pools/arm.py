@@ -82,7 +82,7 @@ def _cluster(resource: Field) -> ClusterDefinition:
     profiles = settings["agentPoolProfiles"]
     cause = profiles.unknown_cause
     if not cause and settings["copy"]:
-        cause = "they are made in a loop; check the output of az aks show"
+        cause = "the pools are created in a copy loop; check the output of az aks show instead"
     if cause:
         cluster.pools.append(unknown_pool("agentPoolProfiles", profiles, cause))
     cluster.pools += [_pool(profile["name"].text(), profile) for profile in profiles.items()]

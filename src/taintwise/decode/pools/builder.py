@@ -107,7 +107,7 @@ class PoolBuilder:
         """Say why a label's value is unknown. Return "" for an on-demand pool, which picks a value to suit."""
         if self.is_on_demand:
             return ""
-        return f"pool {self.name} does not state its nodes' {key}; add the nodes with --cluster"
+        return f"pool {self.name} does not state the value of the node label {key}; add the nodes with --cluster"
 
     def read_labels(self, field: Field) -> None:
         """Read a mapping of node labels."""
@@ -177,11 +177,11 @@ class PoolBuilder:
             taints, labels, script = find_kubelet_flags(script)
             self.taints.read_flag(field, taints)
             self.set_label_pairs(labels)
-        remedy = "declare them in the pool instead, or add the nodes with --cluster"
+        remedy = "declare them in the pool's own settings instead, or add the nodes with --cluster"
         if _MENTIONS_TAINTS.search(script):
-            self.taints.mark_unknown(f"its user data ({field.where}) mentions taints; {remedy}")
+            self.taints.mark_unknown(f"the pool's user data ({field.where}) mentions taints; {remedy}")
         if _MENTIONS_LABELS.search(script):
-            self.mark_labels_unknown(f"its user data ({field.where}) mentions labels; {remedy}")
+            self.mark_labels_unknown(f"the pool's user data ({field.where}) mentions labels; {remedy}")
 
     def set_size(self, smallest: int | None, largest: int | None, can_scale: bool | None = True) -> None:
         """Set the minimum and maximum number of nodes. None means that no bound is known.
@@ -255,7 +255,7 @@ class PoolBuilder:
 
     def _on_demand_label_cause(self, key: str) -> str:
         """Return the reason why a label is unknown for a pool that creates nodes to suit pending pods."""
-        return f"whether pool {self.name} can make a node with the label {key} is not known"
+        return f"it is not known whether pool {self.name} can create a node with the label {key}"
 
     def _add_usual_labels(self) -> None:
         """Add the labels that the kubelet and the cloud provider put on every node, unless they are set."""
@@ -287,7 +287,7 @@ def on_demand_pool(name: str, field: Field, provider: str) -> PoolBuilder:
     """
     builder = PoolBuilder(name, field)
     builder.is_on_demand = True
-    builder.mark_labels_unknown(f"{provider} makes nodes to suit the pods that wait")
+    builder.mark_labels_unknown(f"{provider} creates nodes to match Pending pods")
     builder.set_size(0, None)
     return builder
 

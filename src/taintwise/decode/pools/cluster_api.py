@@ -65,7 +65,9 @@ def _cluster(root: Field, objects: list[Field]) -> ClusterDefinition:
     cluster = ClusterDefinition(root, object_ref_of(root).name, is_whole=True)
     plane = _find_referenced(root["spec", "controlPlaneRef"], root, objects)
     if plane is None or root["spec", "topology"]:
-        cluster.gaps.append(f"cluster {cluster.name} ({root.where}) has a control plane or topology that is not read")
+        cluster.gaps.append(
+            f"cluster {cluster.name} ({root.where}) has a control plane or topology that taintwise cannot read"
+        )
         return cluster
     _read_control_plane(cluster, plane)
     return cluster
@@ -87,7 +89,10 @@ def _read_control_plane(cluster: ClusterDefinition, plane: Field) -> None:
         joined.set_size(replicas and replicas - 1, replicas, can_scale=False)
         cluster.pools += [first, joined]
     if replicas == 1 and first.taints.effective != joined.taints.effective:
-        message = f"The node of {first.name} is taken to be its first. A replacement gets joinConfiguration's taints."
+        message = (
+            f"taintwise assumes that the node of {first.name} is the original control-plane node. A replacement node "
+            "gets the taints of joinConfiguration instead."
+        )
         cluster.assumptions.append(Assumption(AssumptionKind.UNKNOWN_VALUE, message))
     cluster.platform = "kubeadm"
     read_dns_settings(cluster, config["initConfiguration"], config["clusterConfiguration"])

@@ -28,7 +28,7 @@ from taintwise.model.unread import Unread, UnreadKind
 from taintwise.model.workloads import ObjectRef, Workload
 from taintwise.terraform.documents import TERRAFORM_GROUP, USE_A_PLAN
 
-_SET_COMPLETE_HINT = "If there are none, set cluster.complete in the policy."
+_SET_COMPLETE_HINT = "If there are no more pools, set cluster.complete to true in the policy."
 
 
 def platform_of(definitions: Sequence[ClusterDefinition]) -> str:
@@ -52,9 +52,10 @@ def with_pools_and_addons(cluster: Cluster, definitions: Sequence[ClusterDefinit
         return [_apply_definitions(cluster, definitions, wholes)]
     names = _distinct_names(wholes)
     message = (
-        f"The input defines {len(wholes)} clusters: {join_words(names)}. Workloads are judged against all their pools "
-        "together, so one cluster's pools may hide a fault in another. Choose one cluster with --cluster-name, or say "
-        "which paths belong together under `clusters` in the policy; taintwise init writes a draft."
+        f"The input defines {len(wholes)} clusters: {join_words(names)}. Workloads are checked against the pools of "
+        "all these clusters together, so one cluster's pools may hide a problem in another cluster. Choose one "
+        "cluster with --cluster-name, or list each cluster's paths under `clusters` in the policy. taintwise init "
+        "writes a draft."
     )
     together = replace(cluster, assumptions=(*cluster.assumptions, Assumption(AssumptionKind.CLUSTERS, message)))
     find_nearest = nearest_among(wholes)
@@ -232,7 +233,7 @@ def _pool_assumptions(
         assumptions += definition.assumptions
     for gap in gaps:
         assumptions.append(
-            Assumption(AssumptionKind.UNKNOWN_VALUE, f"There may be more pools, since {gap}. {_SET_COMPLETE_HINT}")
+            Assumption(AssumptionKind.UNKNOWN_VALUE, f"There may be more pools, because {gap}. {_SET_COMPLETE_HINT}")
         )
     for pool in pools:
         for cause in (pool.unknown_taints, pool.unknown_labels):
@@ -252,7 +253,7 @@ def _unread_pools(builders: Iterable[PoolBuilder]) -> Iterator[Unread]:
         elif document.origin.kind is OriginKind.TERRAFORM:
             continue  # Terraform installs this manifest, so the manifest is read as a release
         else:
-            hint = "Add its nodes with --cluster, or a copy that spells its taints out."
+            hint = "Add the pool's nodes with --cluster, or check a copy of the pool that lists all its taints."
         yield Unread(
             kind=UnreadKind.POOL,
             location=builder.field.location,
@@ -272,7 +273,7 @@ def _gaps(definitions: Sequence[ClusterDefinition], pools: Sequence[Pool]) -> It
         if definition.installs_karpenter is not None:
             installers.append(definition.installs_karpenter)
     if installers and not any(pool.autoscaler is Autoscaler.KARPENTER for pool in pools):
-        yield f"Karpenter is installed ({installers[0].where}) but its NodePools are not in the input; add them"
+        yield f"Karpenter is installed ({installers[0].where}) but its NodePools are not in the input"
 
 
 def _addons(

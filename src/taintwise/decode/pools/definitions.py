@@ -50,7 +50,9 @@ class ClusterDefinition:
         if is_enabled:
             self.pools.append(on_demand_pool("auto-provisioned", setting, provider))
         elif setting.unknown_cause:
-            self.gaps.append(f"whether {self.name} provisions nodes by itself is not known: {setting.unknown_cause}")
+            self.gaps.append(
+                f"it is not known whether cluster {self.name} uses node auto-provisioning: {setting.unknown_cause}"
+            )
 
 
 def nearest_among(candidates: Iterable[ClusterDefinition]) -> Callable[[str], list[ClusterDefinition]]:

@@ -80,5 +80,5 @@ def add_auto_mode(
         if name == "system":
             builder.taints.add_provider_taint(Taint(CRITICAL_ADDONS_KEY, "", NO_SCHEDULE))
         elif name != "general-purpose":
-            builder.mark_all_unknown(f"the built-in pools are {' and '.join(AUTO_MODE_POOLS)}; name one of them")
+            builder.mark_all_unknown(f"the built-in pools are {' and '.join(AUTO_MODE_POOLS)}; use one of these names")
         cluster.pools.append(builder)

@@ -22,7 +22,9 @@ def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
     for cluster in clusters:
         # `eksctl create nodegroup` takes a file that has only the groups to add.
         if counts[_name_and_region(cluster)] > 1:
-            cluster.gaps.append(f"cluster {cluster.name} is in more than one file, and each may hold only a part of it")
+            cluster.gaps.append(
+                f"cluster {cluster.name} is in more than one file, and each file may define only some of the pools"
+            )
         yield cluster
 
 
@@ -75,7 +77,7 @@ def _node_group(name: str, group: Field, cluster_name: str, is_managed: bool) ->
     builder.read_labels(group["labels"])
     builder.read_user_data(*(group[script] for script in _SCRIPTS))
     if group["launchTemplate"]:
-        builder.mark_all_unknown("its launch template is not in the input; add the nodes with --cluster")
+        builder.mark_all_unknown("the pool's launch template is not in the input; add the nodes with --cluster")
     # With propagateASGTags, eksctl writes the autoscaler's tags itself, so the tags always match the taints.
     if group["propagateASGTags"].flag() is False:
         builder.node_template = from_asg_tags(group["tags"], group["tags"].members(), is_managed)

@@ -212,7 +212,7 @@ def _apply_settings(builder: PoolBuilder, settings: KarpenterSettings) -> None:
             # `state.karpenter` decides what Karpenter makes of a contradiction, which depends on the label.
             builder.mark_label_unknown(key, "the NodePool's requirements and labels contradict each other")
     for key in (*provider.features, *provider.other_labels, *provider.zone_labels):
-        cause = f"whether pool {builder.name} can make a node with the label {key} is not known"
+        cause = f"it is not known whether pool {builder.name} can create a node with the label {key}"
         builder.labels.setdefault(key, LabelValues((), cause))
 
 

@@ -52,7 +52,7 @@ def without_test_clusters(definitions: list[ClusterDefinition]) -> list[ClusterD
     others = [definition for definition in definitions if definition not in for_tests]
     if not for_tests or not any(definition.pools for definition in others):
         return definitions
-    message = "The kind cluster at {} is taken to be for tests, and is left out."
+    message = "The kind cluster at {} is not checked, because it seems to be only for tests."
     notes = [Assumption(AssumptionKind.FIXTURES, message.format(definition.source.where)) for definition in for_tests]
     return [*others, ClusterDefinition(for_tests[0].source, assumptions=notes)]
 
@@ -74,7 +74,10 @@ def _read_node(builder: PoolBuilder, cluster: ClusterDefinition, is_first: bool,
             if registration["taints"].value is not None:
                 taints = registration["taints"]
         elif patch in node_patches and registration["taints"]:
-            message = f"The patch at {patch.where} taints nothing: kind sets up node {builder.name} with {config_kind}."
+            message = (
+                f"The taints in the patch at {patch.where} have no effect, because kind sets up node {builder.name} "
+                f"with {config_kind}."
+            )
             cluster.assumptions.append(Assumption(AssumptionKind.UNUSED_PATCH, message))
         elif patch["kind"].text() == "KubeletConfiguration":
             builder.read_user_data(patch)

@@ -37,7 +37,7 @@ def _instance_group(root: Field, cluster: Field) -> PoolBuilder:
     role = _ROLES.get(spec["role"].text("Node").lower().replace("-", ""))
     if role is None:
         builder.mark_all_unknown(
-            spec["role"].unknown_cause or f"{spec['role'].text()} is not a role that kOps has; correct it"
+            spec["role"].unknown_cause or f"{spec['role'].text()} is not a kOps role; correct spec.role"
         )
     else:
         role_key = f"node-role.kubernetes.io/{role}"

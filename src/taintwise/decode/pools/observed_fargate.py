@@ -16,7 +16,10 @@ from taintwise.model.pools import Autoscaler, LabelValues, PodSelector, Pool
 from taintwise.model.shapes import FARGATE_SCHEDULER
 from taintwise.model.workloads import ObjectRef, Workload
 
-_UNSEEN = "the cluster runs pods on Fargate, and its profiles, which may select this one too, are not in the input"
+_UNSEEN = (
+    "a Fargate profile may select this pod, because the cluster runs pods on Fargate, but the profiles are not in "
+    "the input"
+)
 
 
 def with_fargate_profiles(cluster: Cluster) -> Cluster:

@@ -14,7 +14,11 @@ from taintwise.formats.pasted import NODES_COMMAND
 def read(objects: list[Field]) -> Iterator[ClusterDefinition]:
     """Yield a pool of one node for each pasted node."""
     for root in objects:
-        builder = unknown_pool(root["metadata", "name"].text(), root, f"the paste leaves some out; run {NODES_COMMAND}")
+        builder = unknown_pool(
+            root["metadata", "name"].text(),
+            root,
+            f"the paste does not show all of them; pass the output of {NODES_COMMAND}",
+        )
         builder.taints.read_entries(root["spec", "taints"])
         builder.set_size(1, 1)
         yield ClusterDefinition(root, pools=[builder])

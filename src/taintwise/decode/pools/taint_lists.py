@@ -86,7 +86,7 @@ class TaintList:
             self.mark_unknown(entry.unknown_cause)
             for name in entry.members().keys() - {"key", "value", "effect", "id"}:
                 problem = f"{name} is not a field of a taint"
-                hint, key = "Rename or remove it.", entry["key"].text()
+                hint, key = "Rename or remove the field.", entry["key"].text()
                 self._faults.append(FieldError("unknown-field", entry[name].place, problem, hint, entry_key=key))
             self._read_entry(entry, spelling)
 
@@ -141,7 +141,7 @@ class TaintList:
         if effect is None:
             effect = "".join(closest_matches(re.sub("[_ -]", "", taint.effect), EFFECTS, count=1, cutoff=0.8))
             intended = [written for written, meaning in spelling.items() if meaning == effect]
-            problem = f"{taint.effect!r} is not an effect here" if taint.effect else "a taint needs an effect"
+            problem = f"{taint.effect!r} is not a valid effect here" if taint.effect else "a taint needs an effect"
             hint = f"Write {intended[0]}." if intended else f"Write one of {', '.join(spelling)}."
             # `fix` can replace the effect only if the effect is a field of its own, unlike in `key=value:Effect`.
             should_be = intended[0] if intended and effect_place is not place else None

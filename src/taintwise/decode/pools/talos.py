@@ -47,8 +47,8 @@ def _has_taints(patch: Field) -> bool:
 
 def _unread_patch(patch: Field) -> Unread:
     """Describe a Talos patch whose taints cannot be assigned to any nodes."""
-    cause = "it is a patch with taints for a Talos configuration, and does not say for which nodes"
-    hint = "Check the whole configurations, as talosctl gen config writes them with the patches."
+    cause = "a Talos patch sets taints, but does not say which nodes get them"
+    hint = "Apply the patches with talosctl gen config, and check the complete machine configurations."
     location = patch.document.origin.locate(("machine",))
     return Unread(kind=UnreadKind.POOL, location=location, cause=cause, hint=hint, may_define_nodes=True)
 
@@ -75,8 +75,9 @@ def _pool(root: Field, objects: list[Field], cluster: ClusterDefinition) -> Pool
         builder.mark_control_plane(is_tainted=node_config is None and allowed.flag() is False)
     elif node_config is None and taints:
         message = (
-            f"The nodeTaints of a Talos worker ({taints.where}) are taken to reach it, but NodeRestriction lets no "
-            "node change its own taints once it has registered. kubelet.extraConfig.registerWithTaints is safer."
+            f"taintwise assumes that the Talos worker gets its nodeTaints ({taints.where}). However, NodeRestriction "
+            "does not let a registered node change its own taints, so kubelet.extraConfig.registerWithTaints is "
+            "safer."
         )
         cluster.assumptions.append(Assumption(AssumptionKind.UNKNOWN_VALUE, message))
     builder.read_labels(machine["nodeLabels"] if node_config is None else node_config["labels"])

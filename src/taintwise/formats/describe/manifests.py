@@ -163,8 +163,8 @@ class Described:
     def _skip_line(self, key: str, path: FieldPath, line: Line) -> None:
         """Record a line of a list that cannot be understood. The list is then incomplete."""
         self._incomplete_lists.add(path)
-        cause = f"a line is not as kubectl describe prints {key}"
-        hint = "Give the object as kubectl get -o yaml prints it."
+        cause = f"taintwise does not understand a line under {key} in the kubectl describe output"
+        hint = "Pass the output of kubectl get -o yaml for this object instead."
         self.unread.append(unread_part(self._file, line.number, cause, hint, repr(line.text[:80])))
 
     def _labels(self, key: str, path: FieldPath) -> dict[str, str]:

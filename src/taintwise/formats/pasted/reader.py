@@ -35,23 +35,29 @@ from taintwise.model.text import join_words
 from taintwise.model.unread import Unread, UnreadKind
 
 _DESCRIBED_POD = (
-    "kubectl describe does not show a pod's affinity, the order of its tolerations, or hostNetwork before it runs. "
-    "Pods are taken to have no affinity or spread constraints, and timed tolerations first. kubectl get pod -o yaml "
-    "shows all of it."
+    "kubectl describe does not show a pod's affinity, spread constraints or order of tolerations, nor hostNetwork "
+    "before the pod runs. taintwise assumes no affinity and no spread constraints, and that tolerations with "
+    "tolerationSeconds come first. For an exact answer, pass the output of kubectl get pod -o yaml."
 )
-_CUT_POD = "What is cut from a pod's description, such as its selector or its requests, is taken to ask for nothing."
-_NODES = "The pasted nodes are taken to be all that there are, and to hold only the pods in the input."
+_CUT_POD = (
+    "Part of a pod's description is cut from the paste. taintwise assumes that the missing part has no node "
+    "selector and no resource requests."
+)
+_NODES = (
+    "taintwise assumes that the cluster has only the pasted nodes, and that these nodes run only the pods in the input."
+)
 _NO_LABELS = (
-    "The paste does not show its nodes' labels, room or cordons, so no pod is ruled out by those. A DaemonSet is held "
-    f"to them only if it selects no more than Linux. {NODES_COMMAND} shows all of it."
+    "The paste does not show the nodes' labels, free resources or cordons, so these were not checked. A DaemonSet "
+    "is checked against these nodes only if it has no node selector, or selects only Linux. For an exact answer, "
+    f"pass the output of {NODES_COMMAND}."
 )
 _EVENT = (
-    "An event tells how things were when it was written, and shows neither the pod's spec nor the nodes. For the rest: "
-    "kubectl get nodes,pods -A -o json | taintwise explain --pending -f -"
+    "An event describes the past, and shows neither the pod's spec nor the nodes. For a full and current answer, "
+    "run: kubectl get nodes,pods -A -o json | taintwise explain --pending -f -"
 )
 _LIST = (
-    "A bare list of tolerations is judged as a Deployment that has nothing else. A DaemonSet may rightly tolerate "
-    "more, so check the whole object: kubectl get KIND NAME -o yaml | taintwise check -"
+    "The input is only a list of tolerations, so taintwise checks the list as if a Deployment had it. A DaemonSet "
+    "may need to tolerate more. To check the whole object, run: kubectl get KIND NAME -o yaml | taintwise check -"
 )
 
 
@@ -150,7 +156,7 @@ def _fenced_manifests(lines: list[str], file: str) -> tuple[list[Document], list
         try:
             documents += list(yaml_documents("\n" * (opening + 1) + block, file, OriginKind.DESCRIBE))
         except InputError as error:
-            cause, hint = "a pasted manifest is not YAML", "Paste it whole, as kubectl get -o yaml prints it."
+            cause, hint = "a pasted manifest is not YAML", "Paste the whole manifest, as kubectl get -o yaml prints it."
             unread.append(Unread(kind=UnreadKind.FILE, location=Location(file, error.line), cause=cause, hint=hint))
     return documents, unread, rest
 
@@ -178,10 +184,10 @@ def _unread_objects(skipped: list[Description], documents: list[Document], file:
     """Yield a "not checked" entry for each description of another kind, and for the pods that are incomplete."""
     for description in skipped:
         cause = "only nodes and pods are read from the output of kubectl describe"
-        hint = "Give it as kubectl get -o yaml prints it."
+        hint = "Pass the output of kubectl get -o yaml for this object instead."
         yield unread_part(file, description.top.number, cause, hint, f"{description.name} is left out")
     if incomplete := [document for document in documents if TOLERATIONS in document.origin.unknown_fields]:
         cause = "the paste does not show all of a pod's tolerations"
-        hint = "Add its Tolerations, or give it as kubectl get pod -o yaml prints it."
+        hint = "Paste the pod's whole Tolerations section, or pass the output of kubectl get pod -o yaml."
         names = join_words((document.data["metadata"]["name"] for document in incomplete), most=8)
         yield unread_part(file, incomplete[0].origin.line, cause, hint, names)

@@ -35,8 +35,10 @@ def unread_pod_rows(rows: list[PodRow], file: str) -> Iterator[Unread]:
         cause = "the table does not show why a pod is not running"
         yield unread_part(file, similar[0].line, cause, "Run kubectl describe pod for each pod.", detail)
     if others := [row for row in rows if row.status != "Pending"]:
-        cause = "a table of pods shows no tolerations, so only its Pending pods are read"
-        yield unread_part(file, others[0].line, cause, "To check the others, run kubectl get pods -A -o yaml.")
+        cause = "a table of pods shows no tolerations, so only the Pending pods are read"
+        yield unread_part(
+            file, others[0].line, cause, "To check the other pods, pass the output of kubectl get pods -A -o yaml."
+        )
 
 
 def unread_node_rows(rows: list[NodeRow], file: str) -> Iterator[Unread]:
@@ -52,7 +54,7 @@ def unread_node_rows(rows: list[NodeRow], file: str) -> Iterator[Unread]:
         else:
             names.append(row.name)
     cause = "a table of nodes shows no taints and no conditions"
-    yield unread_part(file, rows[0].line, cause, f"Run {NODES_COMMAND}.", join_words(names))
+    yield unread_part(file, rows[0].line, cause, f"Pass the output of {NODES_COMMAND} instead.", join_words(names))
 
 
 def unread_budget_rows(rows: list[BudgetRow], file: str) -> Iterator[Unread]:
@@ -60,8 +62,8 @@ def unread_budget_rows(rows: list[BudgetRow], file: str) -> Iterator[Unread]:
     command = "kubectl get pdb,deployments,statefulsets,pods -A -o yaml | taintwise check -"
     for row in rows:
         if not row.allowed_disruptions:
-            cause = "a PodDisruptionBudget allows 0 disruptions, so a drain waits for any pod that it covers"
-            hint = f"Run more ready replicas, or relax the PDB. To see which pods it covers: {command}"
+            cause = "a PodDisruptionBudget allows 0 disruptions, so a drain cannot evict the pods that it covers"
+            hint = f"Run more ready replicas, or relax the PDB. To see which pods the PDB covers, run: {command}"
             yield unread_part(file, row.line, cause, hint, f"{row.name} has {row.setting}")
     if others := [row for row in rows if row.allowed_disruptions]:
         cause = "a table of PodDisruptionBudgets does not show which pods they cover"
@@ -75,14 +77,14 @@ def unread_daemon_set_rows(rows: list[DaemonSetRow], file: str) -> Iterator[Unre
         if row.desired_pods:
             continue
         wanted = f"has the labels {row.node_selector}" if row.node_selector else "matches its node affinity"
-        cause = "a DaemonSet has DESIRED 0, so no node accepts its pods"
+        cause = "a DaemonSet has DESIRED 0, so its pods run on no node"
         hint = (
-            f"Either no node {wanted}, or each such node has a taint that the DaemonSet does not tolerate. "
-            f"To see which: {command} ds/{row.name} -f -"
+            f"Either no node {wanted}, or each such node has a taint that the DaemonSet does not tolerate. To find "
+            f"the cause, run: {command} ds/{row.name} -f -"
         )
         yield unread_part(file, row.line, cause, hint, row.name)
     if others := [row for row in rows if row.desired_pods]:
-        cause = "a table of DaemonSets does not show which nodes they leave out"
+        cause = "a table of DaemonSets does not show which nodes have no pod of a DaemonSet"
         hint = f"Run {command} ds/NAME -f -"
         yield unread_part(file, others[0].line, cause, hint, join_words(row.name for row in others))
 
@@ -108,14 +110,16 @@ def unread_lines(lines: list[str], used_lines: set[int], file: str) -> Iterator[
             following = range(number + 1, min(number + 3, len(lines)) + 1)
             if not any(row in used_lines or is_known_row(lines[row - 1]) for row in following):
                 hint = "Run the same kubectl get command with -o yaml."
-                yield unread_part(file, number, "this kind of table is not read", hint, " ".join(line.split()))
+                yield unread_part(
+                    file, number, "taintwise cannot read this kind of table", hint, " ".join(line.split())
+                )
         elif number not in used_lines and (warning := _WARNING_EVENT.search(line)) and warning[1] not in reasons:
             reasons.add(warning[1])
             quote = " ".join(line[warning.start(1) :].split())[:_LONGEST_QUOTE].rstrip(".")
-            hint = "The event may be the cause. Run kubectl describe on its object."
-            yield unread_part(file, number, "this kind of Warning event is not analysed", hint, quote)
+            hint = "The event may show the cause. Run kubectl describe on the object that the event is about."
+            yield unread_part(file, number, "taintwise does not analyse this kind of Warning event", hint, quote)
     for number, line in enumerate(lines, 1):
         if line.startswith("apiVersion:"):
-            hint = "Put it in a code fence, or in a file of its own."
+            hint = "Put the manifest in a Markdown code fence (```), or in a separate file."
             yield unread_part(file, number, "a manifest is mixed with pasted output", hint)
             break

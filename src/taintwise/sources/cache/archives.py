@@ -51,7 +51,7 @@ def unpacked_chart(archive: Path, store: DownloadCache) -> Path:
 def _check_limits(size: int, count: int) -> None:
     """Raise InputError if an archive unpacks to too many bytes or files."""
     if size > MAX_UNPACKED_BYTES or count > MAX_MEMBERS:
-        raise InputError(f"it unpacks to more than 1 GiB or {MAX_MEMBERS:,} files")
+        raise InputError(f"the archive unpacks to more than 1 GiB or {MAX_MEMBERS:,} files")
 
 
 def _extract_zip(archive: Path, tree: Path) -> None:

@@ -68,7 +68,7 @@ def _pull_chart(chart: RemoteChart, scratch: Path, store: DownloadCache) -> Path
     """Run `helm pull`, and return the chart's folder in the cache."""
     environment = {**_NO_PLUGINS, "HELM_REPOSITORY_CACHE": str(scratch / "indexes"), "HELM_CACHE_HOME": str(scratch)}
     if not _CHART_NAME.fullmatch(chart.name):
-        raise InputError("that is not the name of a chart")
+        raise InputError("the chart's name is not valid")
     alias, url = _configured_repository(chart.repository, scratch, environment)
     if not _CHART_REPOSITORY.fullmatch(url):
         raise InputError("a chart is pulled only from an https://, http:// or oci:// address")
@@ -99,7 +99,7 @@ def _pull_chart(chart: RemoteChart, scratch: Path, store: DownloadCache) -> Path
     _run(["helm", "pull", f"--destination={folder}", *options, "--", reference], scratch, environment)
     archive = next(filter(Path.is_file, folder.iterdir()), None)
     if archive is None:
-        raise SourceError("helm gave no archive")
+        raise SourceError("helm pull did not download an archive")
     return unpacked_chart(archive, store)
 
 
@@ -121,7 +121,7 @@ def _filtered_version(
         metadata = _run([*show, f"--version={'||'.join(alternatives)}", "--", reference], scratch, environment)
         version = re.search(r"(?m)^version: *(\S+)$", metadata)
         if version is None:
-            raise SourceError("helm gave no version")
+            raise SourceError("helm show chart did not print a version")
         if tag_filter.search(version[1].replace("+", "_")):
             return version[1]
         alternatives = [f"{alternative}, !={version[1]}" for alternative in alternatives]
@@ -153,7 +153,9 @@ def _pull_revision(source: GitRevision, scratch: Path, store: DownloadCache) -> 
     """Fetch a git revision, and return the folder of its files in the cache."""
     allowed = os.environ.get("GIT_ALLOW_PROTOCOL", "")
     if not (_GIT_URL.fullmatch(source.url) or (source.url.startswith("file:///") and "file" in allowed.split(":"))):
-        raise InputError("git is given only https://, http://, ssh://, git:// and user@host:path addresses")
+        raise InputError(
+            "taintwise pulls git repositories only from https://, http://, ssh://, git:// and user@host:path addresses"
+        )
     if not (_RANGE if source.is_range else _REVISION).fullmatch(source.revision):
         raise InputError("the revision must be a branch, a tag, a range of tags or a commit")
     # `file` is reached only through the user's own url.*.insteadOf. A hook of theirs may have set GIT_DIR.

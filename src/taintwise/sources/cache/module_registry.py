@@ -40,7 +40,7 @@ def location_of(module: RegistryModule) -> tuple[str, str]:
     discovery = f"https://{host}/.well-known/terraform.json"
     service = dig(_get_json(discovery, host), "modules.v1")
     if not isinstance(service, str):
-        raise SourceError(f"{host} is not a registry of modules")
+        raise SourceError(f"{host} is not a Terraform module registry")
     base = f"{urljoin(discovery, service).rstrip('/')}/{namespace}/{name}/{system}"
     listed = dig(_get_json(f"{base}/versions", host), "modules", 0, "versions")
     version = newest_matching_version([str(dig(entry, "version")) for entry in listed or ()], module.version)

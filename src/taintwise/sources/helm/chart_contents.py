@@ -82,7 +82,7 @@ class ChartReader:
     def _refuse_if(self, is_over: bool, limit: str) -> None:
         """Raise InputError, naming the limit, if the chart is over that limit."""
         if is_over:
-            cause = f"the chart has more than {limit}, counting a copy for each link and each dependency"
+            cause = f"the chart has more than {limit} (each link and each dependency counts as a copy)"
             raise InputError(cause, self._chart_file, 1)
 
 

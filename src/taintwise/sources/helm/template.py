@@ -49,7 +49,7 @@ class HelmError(InputError):
 
     def __init__(self, stderr: str, file: str, line: int) -> None:
         self.stderr = shorten_error(stderr)
-        super().__init__(f"helm cannot render it: {self.stderr}", file, line)
+        super().__init__(f"helm cannot render the chart: {self.stderr}", file, line)
         self.is_broken = (
             _BROKEN.search(stderr) is not None
         )  # the chart itself is invalid, so other values would not help
@@ -148,7 +148,7 @@ def _failure(built: BuiltChart, stderr: str) -> InputError:
     """Convert helm's error output to an error that points at the template's line, if the user can edit it."""
     file, line = built.chart.file, 1
     if "unknown flag: --skip-schema-validation" in stderr:
-        return InputError("helm is too old; release 3.16 or later is needed", file)
+        return InputError("helm is too old; version 3.16 or later is needed", file)
     if wanted := _OTHER_KUBERNETES.search(stderr):
         running = wanted[2].removesuffix(f".{UNKNOWN_PATCH}")
         detail = f"the chart requires Kubernetes {wanted[1]}, and was rendered for {running}"

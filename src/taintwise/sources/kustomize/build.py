@@ -76,7 +76,10 @@ def check_buildable(programs: Programs, top: Kustomization) -> list[Reference]:
         _refuse_unsafe_references(kustomization, its_references, advice)
         # Such a folder can patch a plugin's path into an address, which only the sandbox would stop.
         if kustomization.plugin_folders() and programs.find(*_PROGRAMS).sandbox is None:
-            detail = "it builds a plugin's configuration from a folder, and kustomize cannot run in a sandbox here"
+            detail = (
+                "the kustomization builds a plugin's configuration from a folder, and kustomize cannot run in a "
+                "sandbox here"
+            )
             raise ObstacleError(Obstacle.PLUGIN, detail, Location(str(kustomization.file), 1), advice)
     return not_pulled
 
@@ -131,7 +134,10 @@ def _as_unread(error: InputError) -> InputError:
 
 def _advice(top: Kustomization) -> str:
     """Return the hint that tells the user how to build the kustomization by hand and check the output."""
-    return f"Build it yourself, as in: kustomize build {shlex.quote(str(top.folder))} | taintwise check -"
+    return (
+        f"Build the kustomization yourself, and check the output: kustomize build {shlex.quote(str(top.folder))} | "
+        "taintwise check -"
+    )
 
 
 def _is_left_out(reference: Reference) -> bool:
@@ -194,10 +200,12 @@ def _run(programs: Programs, arguments: list[str], files: StagedFiles, advice: s
     if _BLOCKED_BY_SANDBOX.search(outcome.stderr):  # the address is left out, since it may hold a token
         raise ObstacleError(Obstacle.REMOTE_FILE, hint=advice)
     if "is not in or below" in outcome.stderr:
-        detail = "it loads a file from outside its folder, which needs --load-restrictor LoadRestrictionsNone"
+        detail = (
+            "the kustomization loads a file from outside its folder, which needs --load-restrictor LoadRestrictionsNone"
+        )
         raise ObstacleError(Obstacle.FAILS, detail, hint=advice)
     if outcome.stderr:
-        raise InputError(f"kustomize cannot build it: {shorten_error(outcome.stderr)}")
+        raise InputError(f"kustomize cannot build the kustomization: {shorten_error(outcome.stderr)}")
     return outcome.text
 
 
@@ -360,12 +368,17 @@ def _refuse_plugins(kustomization: Kustomization, advice: str) -> None:
     file = str(kustomization.file)
     if kustomization.document and kustomization.get("helmChartInflationGenerator"):
         at = kustomization.document.origin.locate((kustomization.spelling("helmChartInflationGenerator"),))
-        raise ObstacleError(Obstacle.PLUGIN, "it uses helmChartInflationGenerator, and not helmCharts", at, advice)
+        raise ObstacleError(
+            Obstacle.PLUGIN, "the kustomization uses helmChartInflationGenerator instead of helmCharts", at, advice
+        )
     plugins = kustomization.plugins()
     for plugin in plugins:
         if plugin.api_version != "builtin":
-            detail = f"it uses the plugin {plugin.kind}, which is not run"
+            detail = f"the kustomization uses the plugin {plugin.kind}"
             raise ObstacleError(Obstacle.PLUGIN, detail, Location(file, 1), advice)
     if sum(map(is_chart_generator, plugins)) > sum(map(len, kustomization.chart_generators().values())):
-        detail = "it has a HelmChartInflationGenerator in a folder, in a remote file, or in a file with other plugins"
+        detail = (
+            "the kustomization has a HelmChartInflationGenerator in a folder, in a remote file, or in a file with "
+            "other plugins"
+        )
         raise ObstacleError(Obstacle.PLUGIN, detail, Location(file, 1), advice)

@@ -85,12 +85,20 @@ class _Reader:
     def _assumptions(self) -> list[Assumption]:
         """Return notes on the kinds that RBAC hid, that RBAC limited to one namespace, or that changed while listed."""
         notes = (
-            (AssumptionKind.HIDDEN_KIND, self._hidden, "RBAC hides {}, so they are taken not to exist."),
-            (AssumptionKind.HIDDEN_KIND, self._narrowed, f"RBAC shows {{}} only in namespace {self._namespace}."),
+            (
+                AssumptionKind.HIDDEN_KIND,
+                self._hidden,
+                "RBAC does not let this user list {}, so taintwise assumes that there are none.",
+            ),
+            (
+                AssumptionKind.HIDDEN_KIND,
+                self._narrowed,
+                f"RBAC lets this user list {{}} only in namespace {self._namespace}.",
+            ),
             (
                 AssumptionKind.CHANGED_WHILE_READ,
                 self._shifting,
-                "The list of {} took so long that its pages are of different times.",
+                "Listing {} took so long that the objects may have changed while taintwise read them.",
             ),
         )
         assumptions = []

@@ -12,7 +12,7 @@ from taintwise.model.text import join_words
 from taintwise.policy.reading import policy_manifest
 from taintwise.sources.live.installations import Installations
 
-_UNREADABLE = "is too large to publish, or from a later release"
+_UNREADABLE = "is too large to publish, or was written by a newer taintwise version"
 
 
 class DeployedPolicy:
@@ -31,7 +31,9 @@ class DeployedPolicy:
         if chosen and chosen.policy:
             self.documents.append(Document.of_data(policy_manifest(replace(chosen.policy, paused=chosen.is_paused))))
         elif chosen and is_named:
-            raise InputError(f"the policy of installation {chosen.name} {_UNREADABLE}; give it with --policy")
+            raise InputError(
+                f"the policy of installation {chosen.name} {_UNREADABLE}; pass the policy file with --policy"
+            )
 
     def notes(self, used: Policy, *, is_used: bool) -> list[Assumption]:
         """Return notes on whether the deployed policy was used.
@@ -44,21 +46,30 @@ class DeployedPolicy:
         """Yield sentences that say whether the deployed controller's policy was used."""
         chosen = self._chosen
         if chosen and chosen.policy and is_used:
-            pause = f" An override has paused it: {chosen.pause}." if chosen.pause else ""
-            stopped = "" if chosen.has_live_lease else " Its controller is not alive."
+            pause = f" An override has paused the controller: {chosen.pause}." if chosen.pause else ""
+            stopped = "" if chosen.has_live_lease else " The installation's controller is not running."
             yield f"The policy deployed by installation {chosen.name} is used.{pause}{stopped}"
         elif chosen and chosen.policy:
             if chosen.policy != replace(used, clusters=(), exclude=(), charts=()) or chosen.pause:
-                difference = f"Your own policy is used, which is not what installation {chosen.name} enforces now."
-                yield f"{difference} For that, give --installation {chosen.name} and no other policy."
+                difference = (
+                    f"taintwise uses your own policy, which differs from the policy that installation {chosen.name} "
+                    "enforces now."
+                )
+                yield f"{difference} To use the deployed policy, pass --installation {chosen.name} and no other policy."
         elif chosen:
-            yield f"The policy deployed by installation {chosen.name} is not used, since it {_UNREADABLE}."
+            yield f"The policy deployed by installation {chosen.name} is not used, because the policy {_UNREADABLE}."
         elif running := self._all.running:
             names = join_words((installation.name for installation in running), "or")
-            yield f"No deployed policy is used, since several run. Choose with --installation: {names}."
+            yield (
+                "No deployed policy is used, because several installations are running. Choose with --installation: "
+                f"{names}."
+            )
         elif self._all.hidden:
             leases = join_words(f"{name}-status" for name in self._all.hidden)
-            yield f"The deployed policy is not used, since RBAC hides the Lease {leases}."
+            yield f"The deployed policy is not used, because RBAC does not let this user read the Lease {leases}."
         elif self._all.found:
             names = join_words(installation.name for installation in self._all.found)
-            yield f"No controller of {names} is alive, so its policy is not used unless --installation names it."
+            yield (
+                f"No controller of {names} is running, so the deployed policy is not used. To use that policy, pass "
+                "--installation."
+            )

@@ -32,7 +32,10 @@ def add_pod_events(target: ClientConfig, contents: ObjectSet) -> None:
     for event in events:
         contents.events.append(replace(event, ages=tuple(max(int(now - moment), 0) for moment in event.times)))
     if hidden:
-        text = f"RBAC hides the events of {named('namespace', hidden)}, so a node that is being added may be missed."
+        text = (
+            f"RBAC does not let this user list the events of {named('namespace', hidden)}, so taintwise may miss "
+            "that an autoscaler is adding a node."
+        )
         contents.assumptions.append(Assumption(AssumptionKind.HIDDEN_KIND, text, (_EVENTS.plural,)))
 
 

@@ -65,7 +65,7 @@ class ChartFinder:
             is_pulled = repository.is_pulled if repository else self._store.holds(str(chart.path))
             return self._build(chart.path, boundary, is_editable=not is_pulled)
         if re.search(r"\$\{|\{\{", str(chart)):
-            raise ObstacleError(Obstacle.UNKNOWN_VALUE, f"its chart is {chart}")
+            raise ObstacleError(Obstacle.UNKNOWN_VALUE, f"the chart is {chart}")
         if folder := self._store.find(chart, named_at):
             return self._build(folder, Boundary(folder.parent), is_editable=False)
         raise ObstacleError(Obstacle.CHART_NOT_PULLED, str(chart))

@@ -45,9 +45,9 @@ class Context:
         is_on_branch = not is_fixed(source.revision, self.repository.work_tree)
         if is_on_branch and self._is_this_repository(source.url, Path(path.lstrip("/"), marker)):
             if not self.repository.work_tree.remotes:
-                self.assume(f"No git remote says which repository this is, so {source} is read from the checked files.")
+                self.assume(f"The checked folder has no git remote, so taintwise assumes that the folder is {source}.")
             elif source.revision.removeprefix("refs/heads/") not in _USUAL_BRANCHES:
-                self.assume(f"{source} is taken to be a branch that has the checked files.")
+                self.assume(f"taintwise assumes that {source} is a branch with the same files as the checked folder.")
             return self.repository
         if tree := self.programs.store.find(source, named_at):
             return Repository(tree, is_pulled=True)

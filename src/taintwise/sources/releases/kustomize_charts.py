@@ -91,7 +91,7 @@ def _text(entry: Document, field: str) -> str:
 def _helm(kustomization: Kustomization, entry: Document, namespace: str) -> Helm:
     """Return the chart, the values and the options of one chart's entry."""
     if not _text(entry, "name"):
-        raise entry.error("it names no chart")
+        raise entry.error("the entry names no chart")
     release_name = _text(entry, "releaseName") or _text(entry, "nameTemplate") or _GENERATED_NAME
     api_versions = field_of(entry.data, "apiVersions")
     options = HelmOptions(
@@ -128,7 +128,7 @@ def _helm(kustomization: Kustomization, entry: Document, namespace: str) -> Helm
         values_place=(values.layers[-1] if values.layers else entry).place(),
         chart_values_files=chart_values_files,
         may_lack_files=True,
-        obstacle=ObstacleError(Obstacle.UNKNOWN_VALUE, "its nameTemplate") if "{{" in release_name else None,
+        obstacle=ObstacleError(Obstacle.UNKNOWN_VALUE, "the nameTemplate") if "{{" in release_name else None,
         sets_missing_namespace=False,
     )
 

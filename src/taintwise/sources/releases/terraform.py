@@ -37,7 +37,7 @@ from taintwise.sources.releases.release import (
 from taintwise.terraform.documents import IS_SENSITIVE, WORKLOAD_TYPES, BlockSource
 from taintwise.terraform.workloads import workload_manifest
 
-_GIVE_IT = "Give the variable with --var-file, or check a plan, from terraform show -json."
+_GIVE_IT = "Pass the variable with --var-file, or check a plan (the output of terraform show -json)."
 _KEEP_APART = "Mark only the secret itself as sensitive, and not the whole value."
 _PLACEMENT = (*PLACEMENT_FIELDS, "taints", "startupTaints", "requirements")
 
@@ -51,7 +51,7 @@ def read_terraform_block(document: Document, context: Context) -> Iterator[Relea
     """Yield the release of one Terraform resource."""
     block, unknown = _block(document), list[str]()
     if block.existence_unknown_cause:
-        unknown.append(f"whether it exists ({block.existence_unknown_cause})")
+        unknown.append(f"knowing whether the resource exists ({block.existence_unknown_cause})")
     content: Helm | Manifests | InputError
     try:
         content = _helm(document, context, unknown) if document.kind == "helm_release" else _objects(document, unknown)
@@ -160,7 +160,7 @@ def _helm(document: Document, context: Context, unknown: list[str]) -> Helm:
         values=Values(layers, list(_assignments(document, unknown))),
         options=options,
         values_place=document.place(),
-        obstacle=ObstacleError(Obstacle.PLUGIN, "it has a post-renderer") if is_post_rendered else None,
+        obstacle=ObstacleError(Obstacle.PLUGIN, "the Helm release has a post-renderer") if is_post_rendered else None,
     )
 
 

@@ -85,7 +85,7 @@ def _undeployed_error(source: Source, error: InputError) -> UnreadError:
         location=Location(error.file or source.path, error.line),
         cause="the folder is broken, and no Argo CD or Flux object deploys it",
         detail=error.cause,
-        hint="Correct the fault, or list the folder under `exclude` in the policy.",
+        hint="Correct the error, or list the folder under `exclude` in the policy.",
     )
     return UnreadError(unread)
 

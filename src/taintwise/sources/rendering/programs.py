@@ -123,7 +123,7 @@ class Programs:
                 for part in files:
                     part.write(stage)
             except OSError as error:
-                raise InputError(f"cannot copy its files: {error.strerror}") from None
+                raise InputError(f"cannot copy the input files to a temporary folder: {error.strerror}") from None
             input_bytes = sum(len(content) for part in files for content in part.contents.values())
             outcome = _outcome(name, program.run(arguments, stage, input_bytes))
         if outcome.stderr:
@@ -181,7 +181,7 @@ def _outcome(program: str, finished: ProcessResult) -> ProgramOutput:
     try:
         return ProgramOutput(decode_file(finished.stdout, program))
     except InputError as error:
-        raise InputError(f"what {program} prints cannot be read: {error.cause}") from None
+        raise InputError(f"the output of {program} cannot be read: {error.cause}") from None
 
 
 def _one_line(stderr: str) -> str:
@@ -200,7 +200,7 @@ def rendered_documents(text: str, reported_file: str) -> Iterator[Document]:
     try:
         yield from yaml_documents(text, reported_file)
     except InputError as error:  # its line is one of the output, which the user does not have
-        raise InputError(f"what it renders cannot be read: {error.cause}", reported_file) from None
+        raise InputError(f"the rendered output cannot be read: {error.cause}", reported_file) from None
 
 
 def read_for_staging(file: Path, boundary: Boundary) -> bytes:

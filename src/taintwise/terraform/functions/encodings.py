@@ -191,7 +191,7 @@ def yaml_documents(source: Value, as_terraform: bool = False) -> list[Value]:
         return [decoder.value(data, first_line) for data, first_line in read_yaml(str(decoder.text), "")]
     except InputError as error:  # Terraform's parser may accept what taintwise's parser refuses
         file, line = decoder.place(error.line or 1)
-        cause = f"{file.name}:{line} cannot be decoded ({error.cause}); correct it, or {USE_A_PLAN}"
+        cause = f"{file.name}:{line} cannot be decoded ({error.cause}); correct the text, or {USE_A_PLAN}"
         raise NotKnownError(next(iter(decoder.text.holes.values()), cause)) from None
 
 
@@ -221,7 +221,7 @@ def _jsondecode(source: Value) -> Value:
         return decoder.json(parse_json(TerraformFile("", decoder.text)))
     except InputError:
         as_string(source)  # what stands in a hole might have made it valid
-        raise EvaluationError("it is not JSON") from None
+        raise EvaluationError("the argument of jsondecode() is not JSON") from None
 
 
 def _csvdecode(source: Value) -> object:
@@ -229,7 +229,7 @@ def _csvdecode(source: Value) -> object:
     try:
         names, *rows = filter(None, csv.reader(io.StringIO(as_string(source)), strict=True))
     except csv.Error as error:
-        raise EvaluationError("it is not CSV") from error
+        raise EvaluationError("the argument of csvdecode() is not CSV") from error
     return ListValue(from_plain(dict(zip(names, row, strict=True)), source.place) for row in rows)
 
 

@@ -52,7 +52,7 @@ class FileFunctions:
         if as_string(name).startswith("~") or not self._finder.boundary.holds(path):
             raise NotKnownError(_outside_cause(as_string(name)))
         if self._finder.is_excluded(path):
-            raise NotKnownError(f"{path} is excluded; include it, or {USE_A_PLAN}")
+            raise NotKnownError(f"{path} is excluded; stop excluding the file, or {USE_A_PLAN}")
         return path
 
     def _in_overlay(self, name: Value) -> Path | None:
@@ -87,7 +87,7 @@ class FileFunctions:
             try:
                 self._templates[key] = Parser(start.file, text, start.line).whole_template()
             except InputError as error:
-                raise NotKnownError(f"{error}; correct it, or {USE_A_PLAN}") from None
+                raise NotKnownError(f"{error}; correct the template, or {USE_A_PLAN}") from None
         return self._templates[key]
 
     def _fileset(self, name: Value, glob: Value) -> Data:

@@ -58,7 +58,7 @@ def _concat(*lists: Value) -> Data:
     """Join lists. The result is a list if all the arguments are lists, and otherwise a tuple."""
     items, rest = _all_known_items(lists)
     if any(isinstance(value.data, SetValue) for value in lists):
-        raise EvaluationError("concat() takes no set")
+        raise EvaluationError("concat() does not accept a set")
     if all(isinstance(value.data, ListValue) for value in lists):
         items = ListValue(unify_types(items))
     return partly_known(items, rest)

@@ -37,7 +37,7 @@ def _range(*values: Value) -> Data:
 def _at_least_one_number(*values: Value) -> list[Number]:
     """Return the values as numbers. Raise EvaluationError if there are no values."""
     if not values:
-        raise EvaluationError("there is no number")
+        raise EvaluationError("the function needs at least one number")
     return [as_number(value) for value in values]
 
 
@@ -46,7 +46,7 @@ def _parseint(text: Value, base: Value) -> int:
     digits, radix = as_string(text), as_integer(base)
     allowed = set("0123456789abcdefghijklmnopqrstuvwxyz"[:radix])
     if radix <= 36 and (not digits or not set(digits.lower().removeprefix("-").removeprefix("+")) <= allowed):
-        raise EvaluationError("it is not a number in that base")
+        raise EvaluationError("the argument of parseint() is not a number in the given base")
     return int(digits, radix)
 
 

@@ -44,9 +44,9 @@ class Loader:
         path = spelled_like(self.unit_folder, path)
         if (path, included_by) not in self.configurations:
             if self.finder.is_excluded(path):
-                raise NotKnownError(f"{path} is excluded; include it, or {USE_A_PLAN}")
+                raise NotKnownError(f"{path} is excluded; stop excluding the file, or {USE_A_PLAN}")
             if path.suffix == ".json":
-                raise NotKnownError(f"{path} is in JSON syntax, which is not read; {USE_A_PLAN}")
+                raise NotKnownError(f"{path} is in JSON syntax, which taintwise cannot read; {USE_A_PLAN}")
             self.run.spend(_STEPS_PER_FILE)
             try:
                 file = parse_file(path, self.finder.boundary)
@@ -104,7 +104,7 @@ class Configuration:
     def _local(self, name: str) -> Value:
         """Return the value of `local.NAME`."""
         if name not in self._code.locals:
-            raise NotKnownError(f"{self.path} has no local.{name}; correct it")
+            raise NotKnownError(f"{self.path} has no local.{name}; correct the reference")
         return self._results.compute_once((f"local.{name}",), partial(evaluate, self._code.locals[name], self.scope))
 
     def included(self, label: str) -> "Configuration":
@@ -116,7 +116,7 @@ class Configuration:
             """Load the file that the `include` block names. Raise NotKnownError if the block has no path."""
             name = self._include_setting(label, "path", "")
             if not name:
-                raise NotKnownError(f"an include block of {self.path} has no path; correct it")
+                raise NotKnownError(f"an include block of {self.path} has no path; add the path")
             return self.loader.load(self.path.parent / name, included_by=self)
 
         return self._results.compute_once((f"include.{label}",), load)
@@ -149,7 +149,7 @@ class Configuration:
             return Value(None, place)
         if name in ("inputs", "generate"):
             return self.merged(name)
-        unknown = Unknown(f"{name} of {self.path} is not read; {USE_A_PLAN}")
+        unknown = Unknown(f"taintwise does not read {name} in {self.path}; {USE_A_PLAN}")
         if name == "terraform":
             entries, _ = known_entries(self.merged("terraform"))
             return Value(unknown.with_known_part(entries), place)
@@ -197,7 +197,7 @@ class Configuration:
             if isinstance(value.data, dict | Unknown):
                 return value
             if value.data is not None:
-                return Value(Unknown(f"{section} in {self.path} is not a map; correct it"), value.place)
+                return Value(Unknown(f"{section} in {self.path} must be a map"), value.place)
         else:
             entries = self._labeled_blocks(self.file, section)
         return Value(entries, self.file.place)

@@ -98,7 +98,7 @@ class Unit:
         # set it in the root file that every unit includes.
         skip = self._configuration.file.body.get("skip")
         if skip and _is_true(evaluate(skip, self._configuration.scope)):
-            return _unread_unit(skip.place, "it has skip = true")
+            return _unread_unit(skip.place, "the unit has skip = true")
         blocks, _ = known_entries(self._configuration.merged("exclude"))
         if "" not in blocks:
             return None
@@ -107,7 +107,7 @@ class Unit:
         stops_apply = isinstance(actions, list) and any(action in actions for action in _ACTIONS_WITH_APPLY)
         # Without `no_run`, only `run --all` leaves the unit out. `terragrunt apply` in the unit's folder still works.
         if stops_apply and _is_true(settings.get("if")) and _is_true(settings.get("no_run")):
-            return _unread_unit(self.place, "its exclude block has no_run = true")
+            return _unread_unit(self.place, "the unit's exclude block has no_run = true")
         return None
 
     def _report(self, detail: str) -> None:
@@ -124,7 +124,7 @@ class Unit:
             if rest:
                 raise NotKnownError(rest)
             if self._configuration.merged("inputs").data:
-                self._report("it has inputs, but no terraform.source and no .tf files")
+                self._report("the unit has inputs, but no terraform.source and no .tf files")
             return self.folder
         # Several units can share an included `source`, so only the unit's own file identifies the unit.
         if source.place.file is self.place.file:
@@ -170,7 +170,7 @@ class Unit:
         if not name.endswith(TERRAFORM_SUFFIXES) or Path(name).name != name:
             return
         if name.endswith(".json"):
-            raise NotKnownError("it is in JSON syntax")
+            raise NotKnownError("the file is in JSON syntax")
         files.pop(name, None)
         text = outline(contents)
         has_unknown_line = any(line.strip() in text.holes for line in text.split("\n"))

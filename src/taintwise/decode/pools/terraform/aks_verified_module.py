@@ -45,7 +45,7 @@ def _default_pool(call: Field) -> PoolBuilder:
     settings = first_written(call["default_node_pool"], call["default_agent_pool"])
     name = settings["name"].text(_DEFAULT_POOL_NAME)
     if call["sku"]["name"].text() == "Automatic":
-        return unknown_pool(name, call["sku"], "AKS Automatic chooses its own nodes; add them with --cluster")
+        return unknown_pool(name, call["sku"], "AKS Automatic chooses its own nodes; add the nodes with --cluster")
     builder = PoolBuilder(name or display_name_of(call), settings or call, "AgentPool")
     azure.reserve_for_addons(builder, settings["only_critical_addons_enabled"])
     _read_agent_pool(builder, settings, name, "system", _DEFAULT_POOL_NODES)

@@ -96,7 +96,9 @@ def self_managed_group(block: Field, launch_templates: BlockIndex) -> PoolBuilde
     )
     scripts = read_launch_template(builder, template, launch_templates)
     if not all(map(_JOINS_A_CLUSTER.search, scripts)):
-        builder.mark_all_unknown("its user data does not show how the kubelet starts; add the nodes with --cluster")
+        builder.mark_all_unknown(
+            "the pool's user data does not show how the kubelet starts; add the nodes with --cluster"
+        )
     if not scripts or any("<powershell>" in script for script in scripts):
         builder.set_label(OS_LABEL, "linux", "windows")
     builder.set_size(block["min_size"].number(), block["max_size"].number())

@@ -17,7 +17,7 @@ def cluster(block: Field) -> ClusterDefinition:
     reserve_for_addons(builder, is_reserved)
     if default["node_taints"].value and not is_reserved.flag():
         hint = "Set only_critical_addons_enabled, or put the taints on a User pool."
-        builder.taints.add_fault(default["node_taints"].place, "the default pool takes no node_taints", hint)
+        builder.taints.add_fault(default["node_taints"].place, "the default pool does not accept node_taints", hint)
     definition = ClusterDefinition(
         block, block["name"].text() or display_name_of(block), "aks", is_whole=True, pools=[builder]
     )

@@ -41,7 +41,7 @@ def cluster(call: Field) -> ClusterDefinition:
     for section in _BEFORE_VERSION_18:
         if call[section]:
             definition.pools.append(
-                unknown_pool(section, call[section], "versions before 18 are not read; check a plan")
+                unknown_pool(section, call[section], "taintwise cannot read module versions before 18; check a plan")
             )
     if _is_version_21_or_later(call):
         eks.set_default_addons(definition, are_installed=False)
@@ -121,7 +121,7 @@ def _start_node_group(kind: str, name: str, group: ModuleNodeGroup) -> PoolBuild
     if not is_managed or group["use_custom_launch_template"].flag(default=True) is not False:
         _read_user_data(builder, group, is_managed)
         if group["user_data_template_path"] or group["launch_template_id"]:
-            builder.mark_all_unknown("its user data is in a template that is not read; check a plan")
+            builder.mark_all_unknown("the pool's user data is in a template that taintwise cannot read; check a plan")
     builder.set_size(group["min_size"].number(default=1), group["max_size"].number(default=3))
     return builder
 
@@ -133,7 +133,7 @@ def managed_group(name: str, group: ModuleNodeGroup) -> PoolBuilder:
     builder.field_errors += misspelt_taints(group.settings)
     if _is_version_21_or_later(taints) and isinstance(taints.value, list):
         builder.taints.add_fault(
-            taints.place, "from version 21 of the module, taints is a map", "Give each entry a name."
+            taints.place, "from version 21 of the module, taints must be a map", "Give each entry a name."
         )
     # By default the module ends the name with a timestamp.
     exact_name = name if group["use_name_prefix"].flag(default=True) is False else ""

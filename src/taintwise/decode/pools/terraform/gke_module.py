@@ -51,7 +51,7 @@ def _report_taints_of_no_pool(call: Field, pools: list[PoolBuilder]) -> None:
         if key == "all" or key in names or not entries.value:
             continue
         [likeliest] = closest_matches(key, named_pools, 1, 0)
-        message = f"No pool is named {key}, so the taints under node_pools_taints.{key} reach no node."
+        message = f"No pool is named {key}, so the taints under node_pools_taints.{key} are not added to any node."
         hint = f"Rename the key to a pool's name, such as {likeliest}, or remove the taints."
         named_pools[likeliest].field_errors.append(FieldError("unused-value", entries.place, message, hint))
 

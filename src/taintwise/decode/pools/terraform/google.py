@@ -142,7 +142,11 @@ def _read_taints(builder: PoolBuilder, config: Field) -> None:
             builder.taints.add_provider_taint(Taint(entry["key"].text(), entry["value"].text(), effect))
     for taint, place in builder.taints.places.items():
         if taint.key == _SANDBOX.key and effective is None:
-            builder.taints.add_fault(place, f"GKE sets {taint.key} itself", "Remove it; sandbox_config adds it.")
+            builder.taints.add_fault(
+                place,
+                f"GKE sets {taint.key} itself",
+                "Remove the taint. GKE adds the taint when sandbox_config is set.",
+            )
 
 
 def _read_size(builder: PoolBuilder, block: Field) -> None:
@@ -189,4 +193,6 @@ def finish_cluster(definition: ClusterDefinition) -> None:
         if has_plain_pool:
             builder.taints.add_provider_taint(_GPU)
         else:
-            builder.taints.mark_unknown(f"GKE adds {_GPU} only if a pool without GPUs is there first; check the state")
+            builder.taints.mark_unknown(
+                f"GKE adds {_GPU} only if the cluster already has a pool without GPUs; check the Terraform state"
+            )

@@ -35,10 +35,13 @@ def unread_among(blocks: list[Field]) -> Iterator[Unread]:
         if kind == UNREAD:
             yield block["unread"].value
         elif kind not in READ_TYPES | {MODULE, ASSUMPTION} or _is_aks_through_azapi(block):
-            cause, hint = "pools of this resource type are not read", "Add the nodes with --cluster."
+            cause, hint = "taintwise cannot read pools of this resource type", "Add the nodes with --cluster."
             yield unread_block(block, UnreadKind.POOL, cause, hint, kind, may_define_nodes=True)
         elif kind in KUBERNETES_TYPES and kind not in RELEASE_TYPES:
-            cause, hint = "what Terraform installs here is not read", "Add the same object as a manifest to the input."
+            cause, hint = (
+                "taintwise cannot read what this Terraform resource installs",
+                "Add the same object as a manifest to the input.",
+            )
             yield unread_block(block, UnreadKind.TEMPLATE, cause, hint, "", may_define_nodes=False)
 
 

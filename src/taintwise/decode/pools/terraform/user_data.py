@@ -97,7 +97,7 @@ def read_launch_template(builder: PoolBuilder, reference: Field, templates: Bloc
     candidates = templates.referenced_by(reference) if reference else []
     if not candidates:
         builder.mark_all_unknown(
-            reference.unknown_cause or "its launch template is not in the input; add the nodes with --cluster"
+            reference.unknown_cause or "the pool's launch template is not in the input; add the nodes with --cluster"
         )
     return [
         read_script(builder, template["user_data"], is_used=len(candidates) == 1, is_encoded=True)

@@ -203,7 +203,7 @@ class _Generators:
         """Run a matrix generator, which combines every set of its first generator with every set of its second."""
         inner = Field.at(generator, "generators").item_documents()
         if len(inner) != 2:
-            raise generator.error("a matrix takes two generators")
+            raise generator.error("a matrix generator needs exactly two generators")
         combined = []
         for first in self._parameters(inner[0]):
             # The second generator may use the first one's parameters. Its `values` may use both, and are filled last.

@@ -79,7 +79,7 @@ class ApplicationSetTemplates:
         }
         outcome = self._programs.render(("helm",), ["template", "."], StagedFiles(contents))
         if outcome.stderr:
-            raise InputError(f"its template cannot be filled in: {shorten_error(outcome.stderr)}")
+            raise InputError(f"the ApplicationSet's template cannot be filled in: {shorten_error(outcome.stderr)}")
         return [
             b64decode(encoded).decode(errors="replace") for encoded in next(read_yaml(outcome.text, ""))[0]["texts"]
         ]

@@ -52,7 +52,10 @@ def repository_of(reference: Document, path: str, namespace: str, context: Conte
         return context.checkout(source, path, reference.origin.locate()), path
     is_bootstrap = Field.at(reference, "name").raw_text() == _BOOTSTRAP_SOURCE
     if is_bootstrap or (Path(path).parts and context.repository.root_for(path)):
-        context.assume(f"{describe_reference(reference)} is not downloaded, and is taken to have the checked files.")
+        context.assume(
+            f"{describe_reference(reference)} is not downloaded. taintwise assumes that this source has the same "
+            "files as the checked folder."
+        )
         return context.repository, path
     raise ObstacleError(Obstacle.SOURCE_NOT_SUPPORTED, describe_reference(reference))
 
@@ -81,7 +84,7 @@ def _before_copying(generator: Document, reference: Document, path: str) -> tupl
         ):
             return source, f"{folder}/{path}"
     raise ObstacleError(
-        Obstacle.SOURCE_NOT_SUPPORTED, f"{describe_reference(reference)}, which is put together from several places"
+        Obstacle.SOURCE_NOT_SUPPORTED, f"{describe_reference(reference)}, which combines files from several places"
     )
 
 
@@ -92,13 +95,14 @@ def chart_of(template: Document, namespace: str, context: Context) -> ChartSourc
     reference = Field.at(template, "sourceRef").as_document()
     kind = Field.at(reference, "kind").raw_text()
     if not name:
-        raise template.error("it names no chart")
+        raise template.error("the Helm release names no chart")
     if kind == "GitRepository":
         return context.chart_in_git(_git_source(reference, namespace, context), name, template.origin.locate())
     if kind != "HelmRepository":
         if kind == "Bucket" and context.repository.root_for(f"{name}/{CHART_FILE}"):
             context.assume(
-                f"{describe_reference(reference)} is not downloaded, and is taken to have the checked files."
+                f"{describe_reference(reference)} is not downloaded. taintwise assumes that this source has the same "
+                "files as the checked folder."
             )
             return context.chart_in_git(None, name, template.origin.locate())
         return AbsentChart(
@@ -136,7 +140,8 @@ def _git_source(reference: Document, namespace: str, context: Context) -> GitRev
     if source is None:
         if not is_bootstrap:
             context.assume(
-                f"{describe_reference(reference)} is not in the input, and is taken to have the checked files."
+                f"{describe_reference(reference)} is not in the input. taintwise assumes that this source has the "
+                "same files as the checked folder."
             )
         return None
     name = _revision(source)

@@ -58,5 +58,5 @@ def _run_helmfile(folder: Path, arguments: list[str]) -> list[dict[str, Any]]:
         raise ObstacleError(Obstacle.PROGRAM_MISSING, "helmfile is not on PATH")
     outcome = run_trusted([str(Path(program).absolute()), "--quiet", *arguments], folder)
     if outcome.stderr:
-        raise InputError(f"helmfile cannot build it: {shorten_error(outcome.stderr)}")
+        raise InputError(f"helmfile cannot build the file: {shorten_error(outcome.stderr)}")
     return [document.data for document in rendered_documents(outcome.text, "") if isinstance(document.data, dict)]

@@ -98,7 +98,7 @@ def _read_includes(file: Path, state: State, context: Context, parent: _Parent) 
             yield Release(ref, entry.place(), obstacle)
         elif has_settings or parent.selectors:
             if parent.depth >= MAX_RELEASE_LEVELS:
-                raise entry.error("the included helmfiles form a circle")
+                raise entry.error("the helmfiles include each other in a cycle")
             has_own_selectors = dig(entry.data, "selectors") is not None
             selectors = Field.at(entry, "selectors").raw_texts() if has_own_selectors else parent.selectors
             for included in context.repository.boundary.glob(state.folder, path):
@@ -177,10 +177,10 @@ class _ReleaseReader:
             return None
         for key, value in release.data.items():
             if key not in _NOT_READ and self._is_template(key, value):
-                raise ObstacleError(Obstacle.TEMPLATED_HELMFILE, f"its field {key}")
+                raise ObstacleError(Obstacle.TEMPLATED_HELMFILE, f"the field {key}")
         for key in ("postRenderer", "transformers", "dependencies"):
             if dig(release.data, key) or self.state.last("helmDefaults", key).data:
-                raise ObstacleError(Obstacle.PLUGIN, f"it has {key}")
+                raise ObstacleError(Obstacle.PLUGIN, f"the release has {key}")
         chart = self._chart()
         if isinstance(chart, LocalChart) and is_folder(chart.path) and not is_file(chart.path / CHART_FILE):
             return self._without_chart(chart.path)
@@ -263,7 +263,7 @@ class _ReleaseReader:
         name = Field.at(self.release, "chart").raw_text() or Field.at(self.release, "directory").raw_text()
         version = Field.at(self.release, "version").raw_text()
         if not name:
-            raise self.release.error("it names no chart")
+            raise self.release.error("the Helm release names no chart")
         if name.startswith("oci://"):
             return chart_from_url(name, version)
         if git_address := re.fullmatch(r"git::(.+?\.git|\w+://[^@]+?)(?:@|//)([^?]*)(?:\?ref=([^&]*).*)?", name):
@@ -292,7 +292,7 @@ class _ReleaseReader:
         """Return the content of a local folder that is not a chart: a kustomization, or plain manifests."""
         repository = self.context.repository
         if any(dig(self.release.data, key) for key in ("values", "jsonPatches", "strategicMergePatches")):
-            raise ObstacleError(Obstacle.PLUGIN, "helmfile makes a chart of this folder")
+            raise ObstacleError(Obstacle.PLUGIN, "helmfile converts this folder to a chart")
         if top := Kustomization.at(folder, repository.boundary):
             return Kustomize(top=top, repository=repository, namespace=self.namespace)
         files = []

@@ -171,7 +171,7 @@ def _add_file(state: State, file: Path, context: Context, level: int) -> list[Do
         own_releases = []
         for base in Field.at(document, "bases").item_documents():
             if level > _MOST_LEVELS:
-                raise base.error("the bases form a circle")
+                raise base.error("the bases include each other in a cycle")
             base_file = context.repository.existing(state.folder, Field.of(base).raw_text())
             own_releases += _add_file(state, base_file, context, level + 1)
         if Field.of(document).raw_mapping():
