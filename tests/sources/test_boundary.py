@@ -257,6 +257,13 @@ def test_every_command_reports_the_rest_and_exits_2(arguments):
     assert Path("web.yaml").read_text() == dump(stuck())
 
 
+def test_unrecognised_log_lines_are_not_called_an_empty_input():
+    write({"../log.txt": b"I0102 10:00:00.123456       1 static_autoscaler.go:290] Starting main loop\n"})
+    [entry] = checked("../log.txt", ".").unread
+    assert entry.cause.startswith("this input has only log lines or warnings")
+    assert entry.is_broken
+
+
 def test_no_baseline_is_written_from_broken_input():
     done = command("check", ".", "-", "--write-baseline", "known.json")
     assert (done.code, Path("known.json").exists()) == (2, False)

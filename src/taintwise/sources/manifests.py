@@ -50,7 +50,7 @@ def read_source(source: Source, templates: PodTemplateCache, boundary: Boundary)
         # A pasted log line looks like one of kubectl's warnings, and may still describe a pod.
         if _may_be_paste(source, buffer) and (pasted := _read_paste(buffer, name, templates)):
             return pasted
-        raise empty_input(name)
+        raise _blank_input_error(name, buffer)
     if (source.is_named or source.is_plain_text) and is_describe_output(leading_text(buffer, _DESCRIBE_SNIFFED_BYTES)):
         return _read_paste(buffer, name, templates)
     if source.is_plain_text:
@@ -64,6 +64,20 @@ def read_source(source: Source, templates: PodTemplateCache, boundary: Boundary)
     if not source.is_named and foreign.is_encrypted(buffer[:32]):
         return _skip_or_raise(foreign.unread_encrypted(name))
     return _read_objects(source, buffer, name, kind, templates)
+
+
+def _blank_input_error(name: str, buffer: Buffer) -> UnreadError:
+    """Return the error for a named input that is empty, or that has only log lines and warnings."""
+    error = empty_input(name)
+    if not leading_text(buffer).replace("\ufeff", "").strip():
+        return error
+    # A failed kubectl and a pasted log look the same, so the hint covers both.
+    cause = "this input has only log lines or warnings, and taintwise does not recognise any of them"
+    hint = (
+        "If a command produced this input, the command's real output was empty, so check that the command succeeded. "
+        "To diagnose a pod, pass the output of kubectl get nodes,pods -A -o yaml."
+    )
+    return UnreadError(replace(error.unread, cause=cause, hint=hint))
 
 
 def _read_found(path: Path, boundary: Boundary) -> Buffer:
