@@ -125,7 +125,7 @@ def test_a_deployment_that_an_operator_made_is_not_edited(tmp_path):
     made["metadata"]["ownerReferences"] = [m.owner_reference(m.manifest("example.com/v1", "Shop", "main"))]
     handover = handovers(write(tmp_path / "dump.yaml", made, *NODES))["web"]
     assert handover.content == {"tolerations": NARROWED}
-    assert "Shop main manages it" in handover.instruction
+    assert "Shop main manages this workload" in handover.instruction
 
 
 def test_a_custom_resource_is_edited_in_place(tmp_path):
