@@ -133,7 +133,7 @@ def test_nothing_is_fetched_however_deep_the_reference(remote):
 def test_variables_that_are_filled_in_after_the_build_are_unknown():
     base(m.deployment("web", replicas="${REPLICAS}"))
     write({"other.yaml": stuck("other")})
-    assert "judged without replicas" in assumed(checked("."), "unknown-value")
+    assert "checked without replicas" in assumed(checked("."), "unknown-value")
 
 
 def test_kustomizes_own_restriction_on_files_stays_on():

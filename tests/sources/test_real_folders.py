@@ -51,7 +51,7 @@ def test_an_amount_that_is_a_placeholder_is_an_assumption():
     write({"web.yaml": template(replicas="{{ .Replicas }}")})
     result = checked("web.yaml")
     assert found(result) == WEB
-    assert "judged without replicas" in assumed(result, "unknown-value")
+    assert "checked without replicas" in assumed(result, "unknown-value")
 
 
 @pytest.mark.parametrize(

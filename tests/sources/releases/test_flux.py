@@ -176,7 +176,7 @@ def test_values_from_a_secret_are_unknown_so_placement_is_no_error():
     write({"charts/web/templates/secret.yaml": needy, "shop.yaml": [release, secret], "node.yaml": tainted_node()})
     result = checked(".")
     assert [(each.rule, each.severity) for each in result.findings] == [("unschedulable", "warning")]
-    assert "HelmRelease/store/shop is judged without Secret hidden" in assumed(result, "unknown-value")
+    assert "HelmRelease/store/shop is checked without Secret hidden" in assumed(result, "unknown-value")
 
 
 def test_a_secret_for_one_key_leaves_the_rest_certain():
@@ -326,7 +326,7 @@ def test_of_namesakes_each_release_gets_the_nearest_and_none_if_that_is_in_doubt
     for name in ("ads", "shop"):
         write({f"apps/{name}/values/own.yaml": config_map("own", {"values.yaml": dump(tolerating(name))})})
     assert placements() == {"store/ads": (["ads"], {}), "store/shop": (["shop"], {}), "store/other": ([], {})}
-    assert "HelmRelease/store/other is judged without ConfigMap own" in assumed(checked("."), "unknown-value")
+    assert "HelmRelease/store/other is checked without ConfigMap own" in assumed(checked("."), "unknown-value")
 
 
 @pytest.mark.parametrize(

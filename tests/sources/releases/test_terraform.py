@@ -70,7 +70,7 @@ def test_a_wholly_unknown_layer_leaves_placement_in_doubt():
     release("values = [var.secret]")
     result = checked(".")
     assert [(each.rule, each.severity) for each in result.findings] == [("unschedulable", "warning")]
-    assert "helm_release/shop is judged without values[0]" in assumed(result, "unknown-value")
+    assert "helm_release/shop is checked without values[0]" in assumed(result, "unknown-value")
 
 
 def test_manifests_give_workloads_and_pools():

@@ -192,7 +192,7 @@ class ClusterReleases:
         self._release_count += 1
         if self._release_count <= MAX_RELEASES and len(declaration.ancestors) < MAX_RELEASE_LEVELS:
             return release
-        detail = f"{MAX_RELEASES:,} releases, {MAX_RELEASE_LEVELS} deep"
+        detail = f"the limit is {MAX_RELEASES:,} releases, {MAX_RELEASE_LEVELS} levels deep"
         return Release(release.ref, release.place, ObstacleError(Obstacle.TOO_MANY, detail))
 
     def _store_rendering(self, rendering: Rendering, declaration: _Declaration) -> Iterator[_Declaration]:
@@ -339,7 +339,7 @@ class ClusterReleases:
     def _destinations(self) -> list[str]:
         """Return the names of the clusters that the rendered releases are deployed to."""
         releases = [rendering.release for rendering in self._all_renderings() if not rendering.error]
-        return sorted({release.destination or "its own" for release in releases})
+        return sorted({release.destination or "the local cluster" for release in releases})
 
     def _decide_standalone_check(self, source: Source, covered: set[Part]) -> tuple[bool, list[Assumption]]:
         """Return whether the source is checked by itself, apart from any release, and notes for the report.
@@ -354,7 +354,10 @@ class ClusterReleases:
             return True, []
         if any(rendering.uses_set_values for rendering in self._all_renderings()):
             return False, []
-        message = f"--values and --set do not reach {source.path}, which gets the values of its releases."
+        message = (
+            f"--values and --set do not apply to {source.path}, because that chart gets its values from the Helm "
+            "releases that install it."
+        )
         return False, [Assumption(AssumptionKind.UNUSED_OPTION, message)]
 
     def _is_helmfile(self, source: Source) -> bool:
@@ -404,7 +407,8 @@ def _for_several_clusters(destinations: list[str], contents: ObjectSet) -> Objec
     """Mark a release's objects as uncertain, because the checked nodes may belong to another cluster."""
     contents = mark_uncertain(contents)
     message = (
-        f"The releases go to several clusters ({join_words(destinations)}), and all are set against the same nodes."
+        f"The releases are deployed to several clusters ({join_words(destinations)}), but are all checked against "
+        "the same nodes."
     )
     contents.assumptions.append(Assumption(AssumptionKind.CLUSTERS, message))
     return contents

@@ -64,10 +64,12 @@ def release_objects(rendering: Rendering, declaration: Document | None, gather: 
         is_from_chart = declaration and declaration.origin.kind is OriginKind.HELM
         lacks_path = isinstance(error, ObstacleError) and error.obstacle is Obstacle.PATH_MISSING
         if is_from_chart and (lacks_path or not isinstance(error, UnreadError)):
-            unread = structs.replace(unread, hint="Give the chart that declares it its real values, with --values.")
+            unread = structs.replace(
+                unread, hint="A chart declares this release. Pass that chart's real values with --values."
+            )
         contents.unread.append(unread)
     elif release.unknown:
-        message = f"{name} is judged without {join_words(release.unknown)}, which could change where its pods run."
+        message = f"{name} is checked without {join_words(release.unknown)}, which could change where its pods run."
         contents.assumptions.append(Assumption(AssumptionKind.UNKNOWN_VALUE, message))
     contents = add_release_record(contents, rendering, annotations, is_rendered=error is None)
     return ObjectSet.joined([contents, *_chart_records(rendering, declaration, gather)])

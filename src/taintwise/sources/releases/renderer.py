@@ -232,7 +232,9 @@ class Renderer:
         """Build a kustomization, and apply Flux's variable substitution if the release has any."""
         documents = self._build(content.top, rendering, kube_version, may_load_any=True)
         if rendering.helm_charts and rendering.release.ref.group == _FLUX_GROUP:
-            message = f"{rendering.release.ref} is checked with its helmCharts, although Flux does not enable them."
+            message = (
+                f"{rendering.release.ref} is checked with its helmCharts, although Flux does not enable helmCharts."
+            )
             rendering.assumptions.append(Assumption(AssumptionKind.NOT_MODELLED, message))
         if content.post_build:
             documents = [content.post_build(document) for document in documents]
@@ -292,7 +294,9 @@ def _true_cause(error: HelmError, missing: list[MissingDependency], release: Rel
             missing[0].obstacle, join_words(dependency.title for dependency in missing), missing[0].location
         )
     if not error.is_broken and (release.unknown or UNKNOWN in str(values.merged)):
-        return ObstacleError(Obstacle.UNKNOWN_VALUE, f"without {join_words(release.unknown) or 'it'}, {error.cause}")
+        return ObstacleError(
+            Obstacle.UNKNOWN_VALUE, f"without {join_words(release.unknown) or 'that value'}, {error.cause}"
+        )
     return error
 
 
