@@ -196,9 +196,7 @@ def test_a_generator_that_asks_the_cluster_is_unread_beside_the_others():
     chart()
     write({"all.yaml": application_set([{"pullRequest": {}}, listed({"name": "a"})], "{{.name}}")})
     assert list(placements()) == ["store/a"]
-    assert causes() == {
-        "ApplicationSet/argocd/all": "the ApplicationSet's generator needs a live cluster or an external service: pullRequest"
-    }
+    assert causes() == {"ApplicationSet/argocd/all": f"{LIVE_GENERATOR}: pullRequest"}
 
 
 def test_applications_for_several_clusters_give_no_error_against_one_clusters_nodes():
@@ -297,9 +295,7 @@ def test_without_cluster_secrets_only_a_template_that_is_the_same_for_every_clus
     assert placements() == {"store/in-cluster": (["a"], {})}
     helm = {"valuesObject": tolerating("{{ .metadata.labels.pool }}")}
     write({"all.yaml": application_set([{"clusters": {}}], "{{.name}}", helm=helm)})
-    assert causes() == {
-        "ApplicationSet/argocd/all": "the ApplicationSet's generator needs a live cluster or an external service: clusters"
-    }
+    assert causes() == {"ApplicationSet/argocd/all": f"{LIVE_GENERATOR}: clusters"}
 
 
 @pytest.mark.parametrize("paths", [["all.yaml"], ["elsewhere"]])
@@ -323,9 +319,7 @@ def test_a_template_that_needs_more_than_the_policy_says_stays_unread(parameter)
     helm = {"valuesObject": tolerating("{{." + parameter + "}}")}
     write({"taintwise.yaml": policy(clusters=[{"name": "east", "paths": ["all.yaml"]}])})
     write({"all.yaml": application_set([{"clusters": {}}], "{{.name}}", helm=helm)})
-    assert causes() == {
-        "ApplicationSet/argocd/all": "the ApplicationSet's generator needs a live cluster or an external service: clusters"
-    }
+    assert causes() == {"ApplicationSet/argocd/all": f"{LIVE_GENERATOR}: clusters"}
 
 
 def test_set_reaches_only_a_release_that_does_not_render_without_it():

@@ -251,7 +251,7 @@ def test_diff_shows_what_a_chart_upgrade_does_to_placement():
 def test_values_on_the_command_line_reach_an_installed_chart_only_if_it_is_named():
     chart()
     write({"shop.yaml": helm_release(), "mine.yaml": tolerating("mine")})
-    assert "do not reach charts/web" in assumed(checked(".", values=["mine.yaml"]), "unused-option")
+    assert "do not apply to charts/web" in assumed(checked(".", values=["mine.yaml"]), "unused-option")
     assert placements("shop.yaml", "charts/web", values=["mine.yaml"]) == {
         "store/shop": ([], {}),
         "default/web": (["mine"], {}),
