@@ -173,7 +173,7 @@ class Boundary:
             raise InputError("not a regular file", str(path))
         try:
             if path.stat().st_size > max_bytes:
-                raise InputError(f"the file is larger than the limit of {max_bytes // 2**20} MiB", str(path))
+                raise InputError(f"the file is larger than {max_bytes // 2**20} MiB, which is the limit", str(path))
             return path.read_bytes()
         except OSError as error:
             raise unreadable(str(path), error, suggests_names=False) from None

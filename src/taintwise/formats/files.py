@@ -109,6 +109,6 @@ def _read_stream(stream: BinaryIO, name: str) -> Buffer:
 def _refuse_too_large(size: int, is_json: bool, name: str) -> None:
     """Raise InputError if the input is larger than the limit for its format."""
     if is_json and size > MAX_JSON_BYTES:
-        raise InputError(f"the input is larger than the limit of {MAX_JSON_BYTES // 2**30} GiB", name)
+        raise InputError(f"the input is larger than {MAX_JSON_BYTES // 2**30} GiB, which is the limit", name)
     if not is_json and size > MAX_TEXT_BYTES:
         raise InputError(TOO_LARGE_FOR_TEXT, name)

@@ -62,7 +62,7 @@ def read_source_file(path: Path, boundary: Boundary) -> TerraformFile:
     if buffer[: len(_GIT_CRYPT)] == _GIT_CRYPT:
         raise InputError("the file is encrypted with git-crypt", str(path))
     if len(buffer) > MAX_FILE_BYTES:
-        raise InputError(f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB", str(path))
+        raise InputError(f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB, which is the limit", str(path))
     return TerraformFile(str(path), decode_file(buffer, str(path)))
 
 

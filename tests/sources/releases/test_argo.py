@@ -20,6 +20,8 @@ from sources.releases.samples import (
 from support.objects import policy
 from support.sources import assumed, checked, dump, pointed_at, write
 
+LIVE_GENERATOR = "the ApplicationSet's generator needs a live cluster or an external service"
+
 
 def selecting(keys, value):
     return {"nodeSelector": dict.fromkeys(keys, value)}

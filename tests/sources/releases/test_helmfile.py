@@ -138,7 +138,7 @@ def test_each_release_is_unread_for_its_own_cause():
         "oci": "shop from oci://r.invalid/a",
         "git": "https://git.invalid/a.git at v1",
         "template": "a.yaml.gotmpl",
-        "program": "it has postRenderer",
+        "program": "the release has postRenderer",
     }
 
 
