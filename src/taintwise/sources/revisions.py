@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from taintwise.formats.boundary import Boundary
-from taintwise.formats.files import STDIN, is_file
+from taintwise.formats.files import STDIN, is_file, real_path
 from taintwise.formats.git import GIT, git_environment, git_output
 from taintwise.model.cluster import Inventory
 from taintwise.model.errors import InputError
@@ -60,9 +60,7 @@ def copy_of_revision(name: str) -> Iterator[GitTree]:
     Raise InputError if git has no such revision, or if the revision has no such path.
     """
     revision, colon, wanted = name.partition(":")
-    tree = None
-    if revision:
-        tree = git_output("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}")
+    tree = _tree_of(revision)
     if tree is None:
         raise InputError(f"{name} is not a file, a folder or a git revision")
     prefix = (git_output("rev-parse", "--show-prefix") or "").removesuffix("\n")
@@ -120,6 +118,38 @@ def _blob(git: "subprocess.Popen[bytes]", entry: _Entry) -> bytes:
     if header[1:2] != [b"blob"]:
         raise InputError(f"git does not have the content of {entry.path}; fetch the revision in full")
     return git.stdout.read(int(header[2]) + 1)[:-1]
+
+
+def at_same_path(name: str, other: str) -> str:
+    """Return one side of a comparison, with the other side's path added if `name` is a revision without a path.
+
+    For example, `HEAD` becomes `HEAD:apps` if the other side is the folder `apps`, or `main:apps`. Any other name is
+    returned unchanged. Raise InputError if the other side is outside the repository, where a revision has no files.
+    """
+    if name == STDIN or os.path.lexists(name) or ":" in name:
+        return name
+    if other == STDIN or Path(other).is_fifo():
+        return name
+    if not os.path.lexists(other):
+        _, colon, path = other.partition(":")
+        return f"{name}:{path}" if colon else name
+    top = git_output("rev-parse", "--show-toplevel")
+    if top is None or _tree_of(name) is None:
+        return name  # `load_version` reports that the name is not a revision
+    root, other_path = real_path(Path(top.removesuffix("\n"))), real_path(Path(other))
+    if not other_path.is_relative_to(root):
+        raise InputError(
+            f"{other} is outside the repository, so {name} has no such path; "
+            f"write {name}:PATH to say which file or folder to compare, or {name}:. for the working folder"
+        )
+    return f"{name}:{other_path.relative_to(root).as_posix() if other_path != root else ''}"
+
+
+def _tree_of(revision: str) -> str | None:
+    """Return the ID of a revision's tree, or None if git has no such revision."""
+    if not revision:
+        return None
+    return git_output("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}")
 
 
 Loader = Callable[[str, list[str]], Inventory]

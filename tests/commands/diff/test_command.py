@@ -9,6 +9,7 @@ from controlplane import manifests as m
 from support.cli import taintwise
 from support.objects import policy
 from taintwise.formats.writing import to_yaml
+from taintwise.sources.revisions import at_same_path
 
 GPU = pool_node("gpu", m.taint("gpu", "true"))
 
@@ -69,7 +70,7 @@ def test_each_revision_is_judged_with_its_own_policy(repository):
     [
         ("no-such", "taintwise: no-such is not a file, a folder or a git revision"),
         ("HEAD:gone", "taintwise: the revision HEAD has no gone"),
-        ("HEAD", "HEAD:broken.yaml:3: not YAML"),
+        ("HEAD:.", "HEAD:broken.yaml:3: not YAML"),
     ],
 )
 def test_a_version_that_cannot_be_read_is_named_as_git_names_it(repository, old, error):
@@ -133,3 +134,45 @@ def test_a_revisions_policy_may_not_be_a_link_to_outside(repository, tmp_path_fa
     done = taintwise("diff", "HEAD:my apps", "my apps", cwd=repository)
     assert (done.code, done.out) == (2, "")
     assert "outside the repository" in done.err
+
+
+@pytest.mark.parametrize(
+    ("folder", "arguments", "code"),
+    [
+        (".", ["HEAD", "my apps"], 1),
+        (".", ["my apps/", "HEAD"], 0),
+        (".", ["HEAD", "my apps/wéb.yaml"], 1),
+        ("other", ["HEAD", "../my apps"], 1),
+    ],
+)
+def test_a_revision_is_read_at_the_path_of_the_other_side(repository, folder, arguments, code):
+    write(repository / "other" / "db.yaml", m.deployment("db"))
+    git(repository, "add", "other")
+    git(repository, "commit", "--message", "other")
+    done = taintwise("diff", *arguments, "-f", str(repository / "nodes.yaml"), cwd=repository / folder)
+    assert done.code == code
+    assert "1 of 1 workload changed" in done.out
+    assert "default/db" not in done.out
+
+
+def test_a_revision_takes_the_path_of_another_revision():
+    assert at_same_path("main", "HEAD:apps") == "main:apps"
+    assert at_same_path("main", "HEAD") == "main"
+    assert at_same_path("main:old", "HEAD:apps") == "main:old"
+
+
+def test_a_revision_needs_a_path_if_the_other_side_is_outside_the_repository(repository, tmp_path_factory):
+    outside = write(tmp_path_factory.mktemp("outside") / "web.yaml", m.deployment("web"))
+    done = taintwise("diff", "HEAD", str(outside), cwd=repository)
+    assert done.code == 2
+    assert "write HEAD:PATH" in done.err
+
+
+def test_nothing_to_compare_leads_to_pull_if_a_chart_is_not_pulled(tmp_path):
+    source = {"repoURL": "https://charts.example.com", "chart": "web", "targetRevision": "1.0.0"}
+    header = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": "web"}}
+    write(tmp_path / "web.yaml", header | {"spec": {"source": source, "destination": {"namespace": "web"}}})
+    done = taintwise("diff", ".", ".", cwd=tmp_path)
+    assert done.code == 2
+    assert "run `taintwise pull`" in done.err
+    assert "use -f" not in done.err

@@ -1,5 +1,7 @@
 """The Python entry point of `taintwise diff`."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from taintwise.commands.common.scope import Scope
@@ -36,11 +38,17 @@ def diff(old: Inventory, new: Inventory, *, namespace: str | None = None, select
     if new.errors and not result.has_regressed:
         raise new.errors[0]
     if not (result.workloads or result.pools or (_has_node_pool(old) and _has_node_pool(new))):
-        raise InputError(
-            "nothing to compare: neither side has a workload; use -f to add the workloads that both sides share"
-            + unread_error_suffix(result.unread)
-        )
+        raise _nothing_to_compare(result.unread)
     return result
+
+
+def _nothing_to_compare(unread: Sequence[Unread]) -> InputError:
+    """Return the error for two sides without workloads, with the step that most likely brings the workloads in."""
+    if any("taintwise pull" in entry.hint for entry in unread):
+        cause = "neither side has a workload that could be read; run `taintwise pull` to download the remote sources"
+    else:
+        cause = "neither side has a workload; use -f to add the workloads that both sides share"
+    return InputError(f"nothing to compare: {cause}{unread_error_suffix(unread)}")
 
 
 def _has_node_pool(inventory: Inventory) -> bool:

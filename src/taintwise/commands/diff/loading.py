@@ -7,7 +7,7 @@ from pathlib import Path
 
 from taintwise.formats.files import STDIN, read_typed_path
 from taintwise.model.cluster import Inventory
-from taintwise.sources.revisions import load_version
+from taintwise.sources.revisions import at_same_path, load_version
 
 
 def load_versions(
@@ -17,6 +17,8 @@ def load_versions(
 
     `load` gets the paths to read, and a list that holds the version's own taintwise.yaml if it has one.
     """
+    # All of a revision against one folder would show every other workload as removed.
+    old, new = at_same_path(old, new), at_same_path(new, old)
     with tempfile.TemporaryDirectory(prefix="taintwise-") as folder:
         # A pipe would be empty for the second version, so its content is copied to a file.
         copies = {}
