@@ -1,5 +1,6 @@
 """Mistakes that only the source shows: repeated keys, values that reach nothing, and a chart's own templates."""
 
+import json
 import os
 from pathlib import Path
 
@@ -204,3 +205,33 @@ def test_a_waiver_on_the_workload_hides_a_repeated_key():
         f"spec: {{template: {{spec: {{tolerations: {TEAM}}}}}}}\n" + Path("web.yaml").read_text()
     )
     assert (reported(), checked(".").waived) == ([], 1)
+
+
+def application(source):
+    header = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": "web"}}
+    return header | {"spec": {"source": source, "destination": {"namespace": "shop"}}}
+
+
+@pytest.fixture
+def kustomize(monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(tool("kustomize")).parent), prepend=os.pathsep)
+
+
+@pytest.mark.parametrize("installer", ["nothing", "argo", "kustomize"])
+def test_a_repeated_key_in_a_template_of_an_object_without_a_namespace(helm, kustomize, installer):
+    write_chart(f"      tolerations: {TEAM}\n      tolerations: {SPOT}\n", "{}")
+    if installer == "argo":
+        write({"app.yaml": application({"repoURL": "https://git.example.com/infra.git", "path": "web"})})
+    elif installer == "kustomize":
+        write({"kustomization.yaml": {"helmGlobals": {"chartHome": "."}, "helmCharts": [{"name": "web"}]}})
+    assert reported().count(("duplicate-key", "warning")) == 1
+
+
+@pytest.mark.parametrize("suffix", ["yaml", "json"])
+def test_a_repeated_key_in_a_manifest_that_a_release_puts_in_a_namespace(suffix):
+    text = json.dumps(m.deployment("web", tolerations=[{"key": "spot", "operator": "Exists"}]))
+    text = text.replace('"namespace": "default"', '"labels": {}')
+    text = text.replace('"tolerations":', '"tolerations": [{"key": "team"}], "tolerations":')
+    source = {"repoURL": "https://git.example.com/infra.git", "path": "web"}
+    write({f"web/web.{suffix}": text, "app.yaml": application(source)})
+    assert reported() == [("duplicate-key", "warning")]

@@ -95,7 +95,7 @@ def without_placeholders(document: Document) -> Resolved:
             f"{object_name(document)} is checked without {fields}, because a placeholder is used instead of a value."
         )
         assumptions = (Assumption(AssumptionKind.UNKNOWN_VALUE, message),)
-    return Resolved(Document(document.api_version, document.kind, origin, None, data), unread, assumptions)
+    return Resolved(document.with_data(data, origin), unread, assumptions)
 
 
 def _amount_name(path: FieldPath) -> str:

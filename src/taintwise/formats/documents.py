@@ -41,7 +41,7 @@ def _decoder(wire_type: Any) -> "msgspec.json.Decoder[Any]":
 class Document:
     """One object with its origin. `kind` is empty for anything that is not a Kubernetes object."""
 
-    __slots__ = ("_data", "_json", "api_version", "group", "kind", "origin")
+    __slots__ = ("_data", "_json", "_repeated_keys", "api_version", "group", "kind", "origin")
 
     def __init__(self, api_version: object, kind: object, origin: Origin, json: bytes | None, data: Any = None) -> None:
         self.api_version = api_version if isinstance(api_version, str) else ""
@@ -50,6 +50,7 @@ class Document:
         self.origin = origin
         self._json = json
         self._data = data
+        self._repeated_keys: tuple[tuple[FieldPath, Any, Any], ...] = ()  # set by `with_data`
 
     @classmethod
     def of_data(cls, data: Any, origin: Origin = LIVE) -> "Document":
@@ -71,6 +72,19 @@ class Document:
         document = cls("", "", origin, json)
         header = document.typed(_Header) if json.startswith(b"{") else _Header()
         return cls(header.api_version, header.kind, origin, json)
+
+    def with_data(self, data: Any, origin: Origin | None = None) -> "Document":
+        """Return a copy with edited data, for example with a namespace added, and optionally with another origin.
+
+        The copy remembers the keys that the source text repeats, which the edited data no longer shows.
+        """
+        copy = Document(self.api_version, self.kind, origin or self.origin, None, data)
+        copy._repeated_keys = self.repeated_keys
+        return copy
+
+    def with_origin(self, origin: Origin) -> "Document":
+        """Return a copy with another origin. The copy remembers the keys that the source text repeats."""
+        return self.with_data(self.data, origin)
 
     def as_item_of(self, list_version: str, list_kind: str) -> "Document":
         """Return the Document with the kind that its list implies. For example, the items of a PodList are Pods."""
@@ -106,7 +120,7 @@ class Document:
     def repeated_keys(self) -> tuple[tuple[FieldPath, Any, Any], ...]:
         """The path, the discarded value and the kept value of each repeated key."""
         if self._json is None:
-            return getattr(self._data, "repeated_keys", ())
+            return self._repeated_keys or getattr(self._data, "repeated_keys", ())
         # An API server never repeats a key, and parsing each object of a large dump again would be slow.
         if self.origin is LIVE or self.has_uid or not _PLACEMENT_WORD.search(self._json):
             return ()

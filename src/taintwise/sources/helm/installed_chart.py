@@ -95,13 +95,13 @@ class InstalledChart:
                 line = 1
                 root = str(self.built.chart.folder)
             origin = Origin(OriginKind.HELM, file, line, document.origin.document, (), locator, root)
-            yield Document(document.api_version, document.kind, origin, None, document.data)
+            yield document.with_origin(origin)
 
     def _retraced(self, document: Document) -> Document:
         """Link a post-rendered object to this chart again, so that `fix` can still find the release's values."""
         locator = PatchedSourceMap(self, document.origin)
         origin = replace(document.origin, kind=OriginKind.HELM, locator=locator, root=document.origin.file)
-        return Document(document.api_version, document.kind, origin, None, document.data)
+        return document.with_origin(origin)
 
 
 def _kind_and_name(document: Document) -> ObjectName:

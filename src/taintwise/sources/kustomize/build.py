@@ -215,7 +215,7 @@ def _documents(text: str, overlay: Overlay, root: str) -> Iterator[Document]:
         locator = KustomizeSourceMap(overlay, document)
         start = locator.start
         origin = Origin(OriginKind.KUSTOMIZE, start.file, start.line, document.origin.document, (), locator, root)
-        yield Document(document.api_version, document.kind, origin, None, document.data)
+        yield document.with_origin(origin)
 
 
 class _Stage:

@@ -170,7 +170,7 @@ def _merged_by_kustomize(weaker: list[Document], stronger: Document) -> list[Doc
     """
     layers = []
     for layer in (*weaker, stronger):
-        layers.append(Document.of_data(_without_keys_set_to_null(layer.data, stronger.data), layer.origin))
+        layers.append(layer.with_data(_without_keys_set_to_null(layer.data, stronger.data)))
     return layers
 
 

@@ -33,7 +33,7 @@ def with_manifest_origin(document: Document) -> Document:
     if base is None or kustomization_file(Path(base.origin.file).parent):
         return document
     is_same = all(dig(base.data, *at) == dig(document.data, *at) for at in (["spec"], ["metadata", "name"]))
-    return Document.of_data(document.data, base.origin) if is_same else document
+    return document.with_origin(base.origin) if is_same else document
 
 
 def with_default_namespace(documents: Sequence[Document], namespace: str) -> list[Document]:
@@ -49,7 +49,7 @@ def with_default_namespace(documents: Sequence[Document], namespace: str) -> lis
             placed.append(document)
         else:
             data = with_value(document.data, _NAMESPACE, namespace)
-            placed.append(Document(document.api_version, document.kind, document.origin, None, data))
+            placed.append(document.with_data(data))
     return placed
 
 
@@ -64,7 +64,7 @@ def relocate_if_pulled(document: Document, release: Release, store: DownloadCach
         (origin.kind, origin.locator) if is_helm else (OriginKind.TEMPLATE, _OutsideCacheLocator(origin, at, store))
     )
     moved = Origin(kind, at.file, at.line, origin.document, (), locator, at.file)
-    return Document(document.api_version, document.kind, moved, None, document.data)
+    return document.with_origin(moved)
 
 
 @dataclass

@@ -45,10 +45,7 @@ def release_objects(rendering: Rendering, declaration: Document | None, gather: 
     name = str(rendering.release.ref)
     annotations = _annotations(declaration)
     documents = (
-        Document(
-            document.api_version, document.kind, structs.replace(document.origin, release=name), None, document.data
-        )
-        for document in rendering.documents
+        document.with_origin(structs.replace(document.origin, release=name)) for document in rendering.documents
     )
     try:
         contents, error = gather(documents) or ObjectSet(), rendering.error
@@ -86,12 +83,19 @@ def kustomization_objects(rendering: Rendering, gather: Gather) -> ObjectSet | N
 
 def _chart_records(rendering: Rendering, declaration: Document | None, gather: Gather) -> list[ObjectSet]:
     """Return what is known of each chart in a kustomization, without its objects, which the kustomization has."""
-    return [release_objects(replace(chart, documents=[]), declaration, gather) for chart in rendering.helm_charts]
+    records = []
+    for chart in rendering.helm_charts:
+        record = release_objects(replace(chart, documents=[]), declaration, gather)
+        # kustomize gets the chart's objects after parsing, so its output no longer shows their repeated keys.
+        for document in chart.documents:
+            record.source_errors += [SourceError(chart.release.ref, error) for error in repeated_key_errors(document)]
+        records.append(record)
+    return records
 
 
 def mark_overridable(document: Document) -> Document:
     """Return a copy of the document, marked to say that an unknown value or patch may override its fields."""
-    return Document(document.api_version, document.kind, _overridable_origin(document.origin), None, document.data)
+    return document.with_origin(_overridable_origin(document.origin))
 
 
 def _overridable_origin(origin: Origin) -> Origin:

@@ -134,7 +134,7 @@ def _with_placeholders(document: Document, unknown: list[str]) -> Document:
             return {key: filled(value, (*path, key)) for key, value in data.items()}
         return [filled(value, (*path, at)) for at, value in enumerate(data)] if isinstance(data, list) else data
 
-    return Document.of_data(filled(document.data, ()), document.origin)
+    return document.with_data(filled(document.data, ()))
 
 
 def _helm(document: Document, context: Context, unknown: list[str]) -> Helm:

@@ -160,9 +160,7 @@ def _layers(config_map: Document, key: str, text: str) -> list[Document]:
     if isinstance(source_map, KustomizeSourceMap) and (file := source_map.generated_from(key)):
         originals = source_documents(file, source_map.boundary)
         if len(originals) == len(layers):
-            return [
-                Document.of_data(layer.data, original.origin) for layer, original in zip(layers, originals, strict=True)
-            ]
+            return [layer.with_origin(original.origin) for layer, original in zip(layers, originals, strict=True)]
     return layers
 
 

@@ -312,7 +312,7 @@ class _ReleaseReader:
         """Return an entry's inline data or the file that it names. A secret reference (`ref+vault://`) is unknown."""
         documents = self._in_file(prefix + entry.data) if isinstance(entry.data, str) else [entry]
         hide_secrets = partial(_SECRET_REFERENCE.sub, UNKNOWN)
-        return [Document.of_data(map_strings(document.data, hide_secrets), document.origin) for document in documents]
+        return [document.with_data(map_strings(document.data, hide_secrets)) for document in documents]
 
     def _in_file(self, name: str) -> list[Document]:
         """Read a values or patch file. A missing file gives nothing if `missingFileHandler` allows that."""
