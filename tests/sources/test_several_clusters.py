@@ -215,3 +215,33 @@ def test_init_keeps_a_policy_that_is_there():
     Path("taintwise.yaml").write_text("mine")
     assert (command("init").code, command("init", "--dry-run").code) == (2, 0)
     assert Path("taintwise.yaml").read_text() == "mine"
+
+
+def cluster_names():
+    return [cluster.name for cluster in taintwise.load(".").clusters]
+
+
+def test_init_keeps_the_clusters_of_check_and_leaves_out_a_linters_kind_cluster():
+    write({"shop/gke/us/main.tf": gke("x") + gke("y"), "shop-staging/gke/us/main.tf": gke("z")})
+    write({"lint/kind.yaml": KIND, "web.yaml": m.deployment("web")})
+    assert cluster_names() == ["shop/x", "shop/y", "shop-staging"]
+    assert list(initialised()) == ["shop", "shop-staging"]
+    assert cluster_names() == ["shop/x", "shop/y", "shop-staging"]
+    assert "lint/kind.yaml" in assumed(checked("."), "fixtures")
+
+
+@pytest.mark.parametrize("nodes", [{}, {"infra/nodes.yaml": TAINTED}], ids=["no pools", "shared pools"])
+def test_init_writes_no_clusters_where_check_tells_none_apart(nodes):
+    write(APPS | nodes)
+    assert cluster_names() == [""]
+    assert initialised() == {}
+
+
+def test_the_values_files_of_an_app_of_apps_are_not_clusters(monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(tool("helm")).parent), prepend=os.pathsep)
+    source = {"repoURL": "https://charts.invalid", "chart": "web", "targetRevision": "1.0.0"}
+    application = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": "web"}}
+    write({"root/Chart.yaml": {"apiVersion": "v2", "name": "root", "version": "1.0.0"}})
+    write({"root/templates/web.yaml": application | {"spec": {"source": source, "destination": {"namespace": "a"}}}})
+    write({f"root/values-{name}.yaml": {"name": name} for name in ("east-dev", "east-prod", "summit")})
+    assert initialised() == {}

@@ -11,7 +11,7 @@ from taintwise.formats.boundary import Boundary
 from taintwise.model.origins import OriginKind
 from taintwise.model.policy import ClusterPaths
 from taintwise.sources.discovery import Candidate, Discovery, has_pools, read_variants
-from taintwise.sources.environment_values import values_by_environment
+from taintwise.sources.environment_values import apply_environment_values, values_by_environment
 from taintwise.sources.groups import outermost_sources
 from taintwise.sources.ignore import exclusion_test
 from taintwise.sources.kubernetes_version import version_in_sources
@@ -45,10 +45,21 @@ class _Drafter:
         [self._outcomes] = with_rendered_releases([read], [version_in_sources], self._reader, [str(root)])
 
     def entries(self) -> ClusterEntries:
-        """Return the entries. One cluster needs no entry, unless it has tfvars files to pass."""
+        """Return an entry for each cluster that `check` tells apart when there is no policy.
+
+        Clusters that have the same pools are checked as one, and get no entries. The exception is an entry with a
+        values file or a tfvars file, because `check` would not use that file without the entry.
+        """
         variants = read_variants(self._outcomes, self._reader, fewest_sets=1)
-        clusters = Discovery(self._outcomes, variants, [str(self._root)], self._values_by_environment).clusters
-        if len(clusters) == 1 and not clusters[0].var_files:
+        discovery = Discovery(self._outcomes, variants, [str(self._root)], self._values_by_environment)
+        clusters = discovery.clusters
+        sources_by_cluster = {candidate: dict(candidate.outcomes) for candidate in clusters}
+        apply_environment_values(clusters, self._reader, version_in_sources)
+        for candidate in clusters:
+            # That call removed the values files from the sources, but a cluster's folders may still hold the files.
+            candidate.outcomes = sources_by_cluster[candidate]
+        names_extra_files = any(candidate.var_files or _values_file(candidate) for candidate in clusters)
+        if not (discovery.has_different_pools or names_extra_files):
             clusters = []
         without_pools = [candidate.name for candidate in clusters if not candidate.has_pools]
         if not any(map(has_pools, self._outcomes.values())) and not variants:
@@ -61,9 +72,7 @@ class _Drafter:
 
     def _entry(self, candidate: Candidate) -> ClusterPaths:
         """Return a guessed cluster (a *candidate*, see `discovery`) as an entry of the policy's `clusters`."""
-        # An entry's values go to every chart in the entry, so a values file is chosen only for a single chart.
-        charts = [source for source in candidate.outcomes if source.kind is OriginKind.HELM]
-        values = self._values_by_environment(charts[0]).get(candidate.environment) if len(charts) == 1 else None
+        values = _values_file(candidate)
         certain = [source for source in candidate.outcomes if source not in candidate.possible]
         return ClusterPaths(
             name=candidate.name,
@@ -100,6 +109,13 @@ class _Drafter:
     def _values_by_environment(self, source: Source) -> dict[str, Path]:
         """Return a chart's files such as values-prod.yaml, by environment."""
         return values_by_environment(source, self._reader.boundary)
+
+
+def _values_file(candidate: Candidate) -> Path | None:
+    """Return the values file for a cluster's entry, such as values-prod.yaml, or None if there is no such file."""
+    # An entry's values go to every chart in the entry, so a values file is chosen only for a single chart.
+    charts = [source for source in candidate.outcomes if source.kind is OriginKind.HELM]
+    return candidate.values_files.get(charts[0]) if len(charts) == 1 else None
 
 
 def _marker(source: Source, boundary: Boundary) -> str:

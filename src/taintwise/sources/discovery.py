@@ -21,6 +21,7 @@ from taintwise.decode.objects.contents import ObjectSet
 from taintwise.decode.pools.nearest import PathIndex
 from taintwise.formats.files import STDIN, is_folder
 from taintwise.model.errors import InputError
+from taintwise.model.findings import Assumption, AssumptionKind
 from taintwise.model.origins import OriginKind
 from taintwise.sources.environments import are_same_environment, environment_of, is_plain_environment
 from taintwise.sources.reader import Outcome, Outcomes, RenderOptions, SourceReader
@@ -50,6 +51,7 @@ class Candidate:
     outcomes: Outcomes = field(default_factory=dict)
     possible: set[Source] = field(default_factory=set)  # the sources that may belong to another cluster instead
     var_files: tuple[str, ...] = ()
+    values_files: dict[Source, Path] = field(default_factory=dict)  # for each chart, such as values-prod.yaml
     has_pools: bool = False
     defined_names: Sequence[str] = ()  # the names that its definition gives to clusters
 
@@ -125,6 +127,23 @@ def has_pools(outcome: Outcome) -> bool:
     return _provided_by(outcome).has_pools
 
 
+def unused_test_clusters(outcomes: Outcomes) -> list[Source]:
+    """Return the kind clusters that have no taints, unless another of these sources may have pods to run on them."""
+    test_clusters = []
+    for source, outcome in outcomes.items():
+        if _provided_by(outcome).is_test_cluster:
+            test_clusters.append(source)
+        if _may_run_pods(outcome):
+            return []
+    return test_clusters
+
+
+def left_out_note(test_cluster: Source) -> Assumption:
+    """Return the note which tells the user that a kind cluster for tests was not checked."""
+    message = f"The kind cluster in {test_cluster.path} is not checked, because it seems to be only for tests."
+    return Assumption(AssumptionKind.FIXTURES, message)
+
+
 def _may_run_pods(outcome: Outcome) -> bool:
     """Return whether a source has workloads or Helm releases, or could not be read and so might have some."""
     if not isinstance(outcome, ObjectSet):
@@ -192,6 +211,7 @@ class Discovery:
             variants_by_source[variant.source].append(variant)
         members: Outcomes = {}
         by_identity: dict[object, Candidate] = {}
+        named_after_path = []
         for source, outcome in outcomes.items():
             provided = self._provided[source]
             if provided.is_test_cluster:
@@ -223,7 +243,26 @@ class Discovery:
                 )
                 by_identity[identity] = candidate
                 self.clusters.append(candidate)
+                if not (environment or only_name):
+                    named_after_path.append(candidate)
+        for candidate in named_after_path:
+            candidate.name = self._distinguishing_name(candidate)
         return members
+
+    def _distinguishing_name(self, candidate: Candidate) -> str:
+        """Return the last name in the candidate's path that is not in the path of any other cluster definition.
+
+        For example, `shop/gke/us` beside `shop-staging/gke/us` is called `shop`, because both paths have `gke` and `us`.
+        """
+        names_in_other_paths: set[str] = set()
+        for other in self.clusters:
+            if other.path != candidate.path:
+                names_in_other_paths.update(other.path.parts)
+        if candidate.path.name in names_in_other_paths:
+            for folder_name in reversed(candidate.path.parent.parts):
+                if folder_name not in names_in_other_paths:
+                    return folder_name
+        return candidate.name
 
     def _add_folders_of_nodes(self, sources: Outcomes) -> Outcomes:
         """Add a candidate for each folder of Nodes, and return the other sources.

@@ -47,6 +47,7 @@ def apply_environment_values(clusters: Sequence[Candidate], reader: SourceReader
             outcome = reader.read(source, options)
             if not isinstance(outcome, ObjectSet) or _declares_releases(outcome):
                 continue
+            cluster.values_files[source] = file
             if isinstance(default, ObjectSet):  # the mistakes in the templates were found with the default values
                 outcome = replace(outcome, source_errors=[*outcome.source_errors, *default.source_errors])
             cluster.outcomes[source] = outcome

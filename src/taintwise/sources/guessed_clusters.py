@@ -12,7 +12,7 @@ from taintwise.decode.objects.contents import ObjectSet
 from taintwise.model.cluster import Cluster
 from taintwise.model.findings import Assumption, AssumptionKind
 from taintwise.model.text import join_words
-from taintwise.sources.discovery import Discovery, Variant
+from taintwise.sources.discovery import Discovery, Variant, left_out_note
 from taintwise.sources.environment_values import apply_environment_values, values_by_environment
 from taintwise.sources.groups import ClusterSources
 from taintwise.sources.kubernetes_version import VersionFinder
@@ -54,11 +54,7 @@ def guess_groups(
         groups.append(
             (group, {source: candidate.outcomes[source] for source in outcomes if source in candidate.outcomes})
         )
-    notes = []
-    for source in discovery.test_clusters:
-        message = f"The kind cluster in {source.path} is not checked, because it seems to be only for tests."
-        notes.append(Assumption(AssumptionKind.FIXTURES, message))
-    return groups, notes
+    return groups, [left_out_note(source) for source in discovery.test_clusters]
 
 
 def with_guesses(cluster: Cluster, group: ClusterSources, outcomes: Outcomes) -> Cluster:

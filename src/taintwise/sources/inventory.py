@@ -30,7 +30,7 @@ from taintwise.model.unread import Unread, UnreadError, UnreadKind
 from taintwise.policy.reading import LoadedPolicy, is_policy
 from taintwise.sources.across_releases import keep_lists_that_another_release_uses, probe_own_charts
 from taintwise.sources.clusters import build_clusters
-from taintwise.sources.discovery import Variant, read_variants
+from taintwise.sources.discovery import Variant, left_out_note, read_variants, unused_test_clusters
 from taintwise.sources.groups import BoundaryOf, ClusterSources, group_sources, listed_paths
 from taintwise.sources.guessed_clusters import FilledGroup, guess_groups, with_guesses, with_note_on_guess
 from taintwise.sources.ignore import exclusion_test
@@ -77,12 +77,19 @@ def build_inventory(
     keep_lists_that_another_release_uses([*outcomes, *({variant.source: variant.outcome} for variant in variants)])
     probe_own_charts(outcomes)
 
+    # A linter's kind cluster that no entry of the policy lists must not become a cluster by itself.
+    has_listed_cluster = bool(_groups_with_content(groups[:-1], outcomes[:-1]))
+    test_clusters = unused_test_clusters(outcomes[-1]) if has_listed_cluster else []
+    for source in test_clusters:
+        del outcomes[-1][source]
+
     filled_groups = _groups_with_content(groups, outcomes)
     errors = scan.errors
     passed_over, unread = _sort_out_unchecked(outcomes, errors, has_live_cluster=live is not None)
     notes = [*policies.notes(policy), *_unused_option_notes(arguments, scan.sources)]
     if len(groups) > 1 and filled_groups:
         notes += _cluster_entry_notes(groups, outcomes[-1])
+    notes += map(left_out_note, test_clusters)
     notes += reader.failed_pull_notes()
     notes += skipped_notes(scan, reader.boundary)
     unread = _without_policy_links(unread, policies)
