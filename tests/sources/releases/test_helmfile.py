@@ -202,3 +202,12 @@ def test_releases_are_put_together_as_helmfile_does(helmfile):
     if "templates" in helmfile:
         chart("charts/other", defaults=selecting(chart="other"))
     assert ours() == helmfiles_own("helmfile.yaml")
+
+
+def test_release_fields_are_filled_in_the_name_of_a_values_file_but_not_in_inline_values():
+    chart()
+    values = ["{{ .Release.Name }}.yaml", selecting(inline="{{ .Release.Name }}")]
+    write({"helmfile.yaml": {"releases": [release("web", values=values)]}, "web.yaml": selecting(file="read")})
+    rendered = output_of("helmfile", "-f", "helmfile.yaml", "template", "--skip-deps")
+    assert '{"file":"read","inline":"{{ .Release.Name }}"}' in rendered
+    assert ours() == helmfiles_own("helmfile.yaml")
