@@ -1,7 +1,7 @@
 """Pairs the clusters and workloads of the old side and the new side, and compares each pair."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cache
 from itertools import product
 
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from taintwise.commands.common.assumptions import assumptions_about
 from taintwise.commands.common.scope import EVERYWHERE, Scope
+from taintwise.commands.diff.assumptions import only_on_old_side
 from taintwise.commands.diff.behaviour import boot_differences, event_differences, is_bootstrap
 from taintwise.commands.diff.placement import describe_placement, placement_difference, unread_pools_difference
 from taintwise.commands.diff.pool_taints import missing_pools, pool_changes
@@ -45,19 +46,23 @@ def compare(old: Inventory, new: Inventory, scope: Scope) -> DiffResult:
     changed: list[Comparison] = []
     pools: list[PoolChange] = []
     assumptions: list[Assumption] = []
-    workload_count = 0
+    # This is a set, because several clusters may be built from the same file.
+    compared_workloads: set[Hashable] = set()
     for old_cluster, new_cluster in _cluster_pairs(old, new):
         comparer = _ClusterComparer(DiffSide(old_cluster), DiffSide(new_cluster), old, new)
         pairs = [pair for pair in _workload_pairs(old_cluster, new_cluster) if _is_in_scope(pair, scope)]
         pools += comparer.pool_changes()
         changed_here = list(comparer.changed_workloads(pairs))
+        assumptions += only_on_old_side(old_cluster.assumptions, old, new)
         assumptions += comparer.assumptions(pairs)
-        workload_count += len(pairs)
+        for before, after in pairs:
+            if workload := after or before:
+                compared_workloads.add((workload.ref, workload.component, _defined_at(workload)))
         for comparison in unrendered_release_changes(old_cluster, new_cluster):
             # A label selector matches pods, so only a namespace can select a Helm release.
             if scope.selector is None and scope.namespace in (None, comparison.object.namespace):
                 changed_here.append(comparison)
-                workload_count += 1
+                compared_workloads.add(comparison.workload_identity)
         # A workload that has another difference is already shown, and so are its changed tolerations.
         shown = {comparison.object for comparison in changed_here}
         compared = {after.ref for _, after in pairs if after}
@@ -68,12 +73,12 @@ def compare(old: Inventory, new: Inventory, scope: Scope) -> DiffResult:
                 changed_here.append(comparison)
             elif scope == EVERYWHERE:
                 changed_here.append(comparison)
-                workload_count += 1
+                compared_workloads.add(comparison.workload_identity)
         changed += changed_here
     changed.sort(key=lambda comparison: (not comparison.has_regressed, comparison.cluster, comparison.object))
     return DiffResult(
         changed=tuple(changed),
-        workloads=workload_count,
+        workloads=len(compared_workloads),
         assumptions=tuple(dict.fromkeys(assumptions)),
         unread=(*_unpaired_clusters(old, new), *unread),
         pools=tuple(pools),
@@ -94,6 +99,11 @@ def _comparable(old: Inventory, new: Inventory) -> tuple[Inventory, Inventory]:
         return old, new
     old_unsplit, new_unsplit = (replace(side, clusters=side.unsplit()) if side.unsplit else side for side in (old, new))
     return old_unsplit, new_unsplit
+
+
+def _defined_at(workload: Workload) -> tuple[str, int]:
+    """Return the file and the line that define a workload."""
+    return workload.origin.file, workload.origin.line
 
 
 def _is_in_scope(pair: _Pair, scope: Scope) -> bool:
@@ -218,12 +228,15 @@ class _ClusterComparer:
             differences = tuple(self._differences(before, after))
             if workload and differences:
                 yield Comparison(
-                    object=workload.ref, component=workload.component, cluster=cluster, differences=differences
+                    object=workload.ref,
+                    component=workload.component,
+                    cluster=cluster,
+                    differences=differences,
+                    defined_at=_defined_at(workload),
                 )
 
     def assumptions(self, pairs: list[_Pair]) -> Iterator[Assumption]:
-        """Yield what the comparison of these workloads takes on trust."""
-        yield from self._old.cluster.assumptions
+        """Yield what the comparison of these workloads takes on trust about the new side."""
         yield from assumptions_about(self._new.state, (after for _, after in pairs if after))
         if not self._both_have_nodes:
             yield Assumption(AssumptionKind.SKIPPED_PLACEMENT, _PLACEMENT_SKIPPED)

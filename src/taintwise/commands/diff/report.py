@@ -1,6 +1,9 @@
 """Formats the result of `diff` as text for a terminal, as Markdown for a pull-request comment, and as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from taintwise.commands.common.caveats import caveats, with_unread_count
 from taintwise.commands.common.json_document import json_document
@@ -8,15 +11,32 @@ from taintwise.commands.common.markdown import bullet_lists, escaped, table, tab
 from taintwise.commands.common.terminal import Style, caveat_lines, paragraphs
 from taintwise.commands.diff.result import Aspect, Comparison, Difference, DiffResult, PoolChange
 from taintwise.model.taints import Taint
-from taintwise.model.text import plural
+from taintwise.model.text import join_words, plural
 
 _INDENT = " " * 15  # the width of the column that names the aspect
+
+Change = TypeVar("Change", Comparison, PoolChange)
+
+
+def _merged(changes: Sequence[Change]) -> list[Change]:
+    """Merge the changes that are equal in several clusters. The `cluster` of a merged change is like "dev and prod"."""
+    clusters_by_change: dict[Change, list[str]] = {}
+    for change in changes:
+        clusters_by_change.setdefault(replace(change, cluster=""), []).append(change.cluster)
+    merged = []
+    for change, clusters in clusters_by_change.items():
+        if len(clusters) == 1:
+            cluster_text = clusters[0]
+        else:
+            cluster_text = join_words([name or "an unnamed cluster" for name in clusters], most=len(clusters))
+        merged.append(replace(change, cluster=cluster_text))
+    return merged
 
 
 def diff_text(result: DiffResult, style: Style) -> str:
     """Return the report for a terminal: the changed pools, the changed workloads, and a summary."""
-    blocks = [_pool_lines(change, style) for change in result.pools]
-    blocks += [_workload_lines(comparison, style) for comparison in result.changed]
+    blocks = [_pool_lines(change, style) for change in _merged(result.pools)]
+    blocks += [_workload_lines(comparison, style) for comparison in _merged(result.changed)]
     return paragraphs(*blocks, caveat_lines(result, style), [style.paint(_summary(result), "bold")], style=style)
 
 
@@ -67,10 +87,11 @@ def _taints_text(taints: tuple[Taint, ...] | None) -> str:
 def _summary(result: DiffResult) -> str:
     """Return the summary line, such as "1 pool changed. 2 of 9 workloads changed, 1 with a regression."."""
     text = _workload_summary(result)
-    if replaced := sum(change.replaces_nodes is True for change in result.pools):
+    pools = _merged(result.pools)
+    if replaced := sum(change.replaces_nodes is True for change in pools):
         text = f"Karpenter replaces nodes in {plural(replaced, 'pool')}. {text}"
     if result.pools:
-        text = f"{plural(len(result.pools), 'pool')} changed. {text}"
+        text = f"{plural(len(pools), 'pool')} changed. {text}"
     return with_unread_count(text, result.unread)
 
 
@@ -78,18 +99,25 @@ def _workload_summary(result: DiffResult) -> str:
     """Return the sentence that counts the changed and the regressed workloads."""
     if not result.changed:
         return f"No change in {plural(result.workloads, 'workload')}."
-    regressed = sum(comparison.has_regressed for comparison in result.changed)
-    stranded = sum(difference.is_stranded for _, difference in _all_differences(result))
-    text = f"{len(result.changed):,} of {plural(result.workloads, 'workload')} changed, "
+    # These are sets, so that a workload counts once even if it changes in several clusters.
+    changed_workloads, regressed_workloads, stranded_workloads = set(), set(), set()
+    for comparison, difference in _all_differences(result.changed):
+        changed_workloads.add(comparison.workload_identity)
+        if difference.regression:
+            regressed_workloads.add(comparison.workload_identity)
+        if difference.is_stranded:
+            stranded_workloads.add(comparison.workload_identity)
+    regressed, stranded = len(regressed_workloads), len(stranded_workloads)
+    text = f"{len(changed_workloads):,} of {plural(result.workloads, 'workload')} changed, "
     text += f"{regressed:,} with a regression." if regressed else "with no regression."
     if stranded:
         text += f" {plural(stranded, 'workload')} can no longer run anywhere."
     return text
 
 
-def _all_differences(result: DiffResult) -> Iterator[tuple[Comparison, Difference]]:
+def _all_differences(comparisons: Sequence[Comparison]) -> Iterator[tuple[Comparison, Difference]]:
     """Yield every difference together with the workload's comparison that it belongs to."""
-    for comparison in result.changed:
+    for comparison in comparisons:
         for difference in comparison.differences:
             yield comparison, difference
 
@@ -97,13 +125,15 @@ def _all_differences(result: DiffResult) -> Iterator[tuple[Comparison, Differenc
 def diff_markdown(result: DiffResult, verbose: bool) -> str:
     """Return the report as Markdown that fits in a pull-request comment."""
     lines = ["## taintwise diff", "", _summary(result)]
-    if result.pools:
+    pools = _merged(result.pools)
+    if pools:
         lines.append("")
-        lines += table(("Pool", "Taints before", "Taints after"), [_pool_row(change) for change in result.pools])
-    for change in result.pools:
+        lines += table(("Pool", "Taints before", "Taints after"), [_pool_row(change) for change in pools])
+    for change in pools:
         if change.message:
             lines += ["", f"**{escaped(_pool_title(change))}:** {escaped(change.message)}"]
-    rows = [_difference_row(comparison, difference) for comparison, difference in _all_differences(result)]
+    differences = _all_differences(_merged(result.changed))
+    rows = [_difference_row(comparison, difference) for comparison, difference in differences]
     lines += table_that_fits(("Workload", "Aspect", "Before", "After", "What happens now"), rows)
     lines += bullet_lists(caveats(result, verbose))
     return "\n".join(lines) + "\n"
@@ -124,9 +154,10 @@ def _difference_row(comparison: Comparison, difference: Difference) -> list[str]
 
 
 def diff_json(result: DiffResult) -> str:
-    """Return the output of `diff -o json`."""
+    """Return the output of `diff -o json`. Each cluster has its own entries, so a program can filter by `cluster`."""
+    differences = _all_differences(result.changed)
     body = {
-        "changes": [_difference_fields(comparison, difference) for comparison, difference in _all_differences(result)],
+        "changes": [_difference_fields(comparison, difference) for comparison, difference in differences],
         "pools": [_pool_fields(change) for change in result.pools],
     }
     return json_document(body, result.assumptions, result.unread)

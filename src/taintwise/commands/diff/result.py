@@ -1,5 +1,6 @@
 """The result of `diff`: what changes for each workload and node pool, and which changes are regressions."""
 
+from collections.abc import Hashable
 from enum import StrEnum
 
 from msgspec import Struct
@@ -75,12 +76,20 @@ class Comparison(Struct, frozen=True, kw_only=True):
         component: The name of the pod template, for a custom resource that has several. Otherwise empty.
         cluster: The cluster's name. Empty unless the input holds several clusters.
         differences: One entry for each aspect that changed.
+        defined_at: The file and line of the workload, if known. A workload that several clusters share has one
+            comparison for each cluster, and all of them have the same `defined_at`.
     """
 
     object: ObjectRef
     component: str
     cluster: str
     differences: tuple[Difference, ...]
+    defined_at: tuple[str, int] | None = None
+
+    @property
+    def workload_identity(self) -> Hashable:
+        """A value that is equal for the comparisons of one workload in several clusters."""
+        return self.object, self.component, self.defined_at
 
     @property
     def has_regressed(self) -> bool:
@@ -114,7 +123,8 @@ class DiffResult(Result, frozen=True, kw_only=True):
 
     Attributes:
         changed: The workloads that have a difference. Workloads with a regression come first.
-        workloads: How many workloads were compared, including those that did not change.
+        workloads: How many workloads were compared, including those that did not change. A workload that several
+            clusters share counts once, as in `check`.
         assumptions: What the comparison takes on trust.
         unread: The parts of either side that were not checked.
         pools: The node pools whose taints changed, or whose nodes Karpenter replaces.
