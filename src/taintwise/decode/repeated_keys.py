@@ -7,7 +7,7 @@ kubectl and helm keep the last of two equal keys. So a second `tolerations:` rep
 from collections.abc import Iterator
 
 from taintwise.formats.documents import Document, dig
-from taintwise.model.origins import FieldError, FieldPath, format_field_path
+from taintwise.model.origins import FieldError, FieldPath, FieldRef, format_field_path
 
 _PLACEMENT_KEY_ENDINGS = ("tolerations", "taints", "nodeselector", "nodeaffinity")
 
@@ -33,6 +33,15 @@ def repeated_key_errors(document: Document) -> Iterator[FieldError]:
         else:
             continue
         yield FieldError("duplicate-key", document.place(*path), message, hint)
+
+
+def repeated_hcl_key_error(name: str, discarded: object, kept: object, place: FieldRef) -> FieldError | None:
+    """Return the error for a repeated key in an HCL object, or None if no placement setting is lost."""
+    lost = next(_lost_settings((name,), discarded, kept), None)
+    if lost is None:
+        return None
+    message = f"{name} is written twice in one object, so Terraform discards the {lost[-1]} of the first value."
+    return FieldError("duplicate-key", place, message, f"Join the two values under one {name} key.")
 
 
 def _is_placement_key(step: str | int) -> bool:

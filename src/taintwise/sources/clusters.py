@@ -13,19 +13,20 @@ from taintwise.decode.objects.contents import ObjectSet
 from taintwise.decode.objects.owners import group_pods_by_workload
 from taintwise.decode.objects.pod_histories import with_pod_histories
 from taintwise.decode.pools.observed_fargate import with_fargate_profiles
-from taintwise.model.cluster import Cluster
+from taintwise.decode.repeated_keys import repeated_hcl_key_error
+from taintwise.model.cluster import Cluster, SourceError
 from taintwise.model.findings import Assumption, AssumptionKind
 from taintwise.model.nodes import Node, pool_from_taints
-from taintwise.model.origins import OriginKind
+from taintwise.model.origins import FieldRef, OriginKind
 from taintwise.model.releases import DeclaredRelease
 from taintwise.model.shapes import PodShape
 from taintwise.model.text import named
-from taintwise.model.workloads import Pod
+from taintwise.model.workloads import ObjectRef, Pod
 from taintwise.policy.reading import LoadedPolicy
 from taintwise.scheduling.admission import Admission
 from taintwise.sources.mixed_clusters import marked_if_mixed
 from taintwise.state.taint_classes import TaintClasses
-from taintwise.terraform.documents import MODULE, TERRAFORM_GROUP
+from taintwise.terraform.documents import MODULE, TERRAFORM_GROUP, BlockSource
 
 
 def build_clusters(contents: ObjectSet, policy: LoadedPolicy, name: str = "", may_split: bool = False) -> list[Cluster]:
@@ -74,7 +75,7 @@ def _assemble(contents: ObjectSet, loaded: LoadedPolicy, name: str, platform: st
         assumptions=(*contents.assumptions, *_repeated_nodes(contents.nodes, nodes)),
         unread=tuple(contents.unread),
         releases=(*contents.releases, *_module_calls(contents)),
-        source_errors=tuple(contents.source_errors),
+        source_errors=(*contents.source_errors, *_repeated_hcl_keys(contents)),
         **supporting,
     )
     admission = Admission(cluster)
@@ -132,3 +133,14 @@ def _module_calls(contents: ObjectSet) -> list[DeclaredRelease]:
     from taintwise.sources.releases.module_values import module_call_record
 
     return [module_call_record(call) for call in calls]
+
+
+def _repeated_hcl_keys(contents: ObjectSet) -> Iterator[SourceError]:
+    """Yield an error for each repeated key in a Terraform block's values that discards tolerations or taints."""
+    for document in contents.others:
+        block = document.origin.locator
+        if document.group != TERRAFORM_GROUP or not isinstance(block, BlockSource):
+            continue
+        for key in block.repeated_keys:
+            if error := repeated_hcl_key_error(key.name, key.discarded, key.kept, FieldRef(key.origin, ())):
+                yield SourceError(ObjectRef(document.kind, "", block.address.removeprefix(f"{document.kind}.")), error)

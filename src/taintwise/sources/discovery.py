@@ -26,6 +26,7 @@ from taintwise.model.origins import OriginKind
 from taintwise.sources.environments import are_same_environment, environment_of, is_plain_environment
 from taintwise.sources.reader import Outcome, Outcomes, RenderOptions, SourceReader
 from taintwise.sources.scan import Source
+from taintwise.sources.scripts import is_script
 from taintwise.terraform import Settings, var_file_choices
 
 _FOR_EVERY_SET = re.compile(r"common|shared|global|defaults?|base|secrets?")
@@ -133,7 +134,7 @@ def unused_test_clusters(outcomes: Outcomes) -> list[Source]:
     for source, outcome in outcomes.items():
         if _provided_by(outcome).is_test_cluster:
             test_clusters.append(source)
-        if _may_run_pods(outcome):
+        if isinstance(outcome, ObjectSet) and _may_run_pods(outcome):
             return []
     return test_clusters
 
@@ -252,7 +253,7 @@ class Discovery:
     def _distinguishing_name(self, candidate: Candidate) -> str:
         """Return the last name in the candidate's path that is not in the path of any other cluster definition.
 
-        For example, `shop/gke/us` beside `shop-staging/gke/us` is called `shop`, because both paths have `gke` and `us`.
+        For example, `shop/gke/us` beside `shop-staging/gke/us` is called `shop`, as both paths have `gke` and `us`.
         """
         names_in_other_paths: set[str] = set()
         for other in self.clusters:
@@ -303,6 +304,8 @@ class Discovery:
         """
         environments = set()
         for source, outcome in members.items():
+            if is_script(source.path):
+                continue  # a name such as setup-prod.sh is not enough to make a cluster
             if _may_run_pods(outcome) or self._provided[source].has_pools:
                 environment = self._environment(source)
                 path, root_name = self._relative(source)

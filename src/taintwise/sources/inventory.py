@@ -28,6 +28,7 @@ from taintwise.model.origins import Location, OriginKind
 from taintwise.model.text import join_words
 from taintwise.model.unread import Unread, UnreadError, UnreadKind
 from taintwise.policy.reading import LoadedPolicy, is_policy
+from taintwise.sources import scripts
 from taintwise.sources.across_releases import keep_lists_that_another_release_uses, probe_own_charts
 from taintwise.sources.clusters import build_clusters
 from taintwise.sources.discovery import Variant, left_out_note, read_variants, unused_test_clusters
@@ -41,6 +42,7 @@ from taintwise.sources.reader import Outcome, Outcomes, RenderOptions, SourceRea
 from taintwise.sources.releases.detection import with_rendered_releases
 from taintwise.sources.scan import Scan, Source, find_sources
 from taintwise.sources.skipped import skipped_notes, skipped_unread
+from taintwise.terraform.documents import BlockSource
 
 
 @remembering()
@@ -93,6 +95,7 @@ def build_inventory(
     notes += reader.failed_pull_notes()
     notes += skipped_notes(scan, reader.boundary)
     unread = _without_policy_links(unread, policies)
+    unread = _without_checked_user_data(unread, outcomes)
     shared_unread = [
         *policies.unread,
         *_broken_unclaimed_inputs(outcomes[-1], unread),
@@ -215,6 +218,21 @@ def _without_policy_links(unread: dict[Source, Unread], policies: PolicySources)
     """Return `unread` without the symbolic links that are already reported as an unread policy file."""
     policy_links = {real_path(entry.location.file) for entry in policies.unread}
     return {source: entry for source, entry in unread.items() if source.key[0] not in policy_links}
+
+
+def _without_checked_user_data(unread: dict[Source, Unread], outcomes: list[Outcomes]) -> dict[Source, Unread]:
+    """Return `unread` without the scripts whose taints were read as the user data of a Terraform launch template."""
+    user_data_files: set[Path] = set()
+    for source, outcome in _all_outcomes(outcomes):
+        if source.kind is OriginKind.TERRAFORM and isinstance(outcome, ObjectSet):
+            for document in outcome.others:
+                if isinstance(document.origin.locator, BlockSource):
+                    user_data_files.update(map(real_path, document.origin.locator.user_data_files))
+    still_unread = {}
+    for source, entry in unread.items():
+        if entry.cause != scripts.CAUSE or real_path(source.path) not in user_data_files:
+            still_unread[source] = entry
+    return still_unread
 
 
 def _broken_unclaimed_inputs(unclaimed: Outcomes, unread: dict[Source, Unread]) -> list[Unread]:

@@ -32,6 +32,7 @@ from taintwise.model.origins import Location, OriginKind
 from taintwise.model.unread import Unread, UnreadError, UnreadKind, empty_input
 from taintwise.sources import foreign
 from taintwise.sources.scan import Source
+from taintwise.sources.scripts import is_script, unread_script
 from taintwise.terraform import plan_documents
 
 _SNIFFED_BYTES = 2**22
@@ -55,6 +56,8 @@ def read_source(source: Source, templates: PodTemplateCache, boundary: Boundary)
         return _read_paste(buffer, name, templates)
     if source.is_plain_text:
         return None
+    if not source.is_named and is_script(name):
+        return _skip_or_raise(unread_script(name, leading_text(buffer)))
     if not source.is_named and (project := foreign.unread_project(name)):
         return _skip_or_raise(project)
     if not source.is_named and name.endswith(foreign.PROGRAM_SUFFIXES):
@@ -119,7 +122,10 @@ def _read_objects(
         return _read_paste(buffer, name, templates)
     if contents is not None or source.is_named:
         return contents
-    return _skip_or_raise((foreign.unread_template if is_template else foreign.unread_data)(name, leading_text(buffer)))
+    text = leading_text(buffer)
+    unread = foreign.unread_template(name, text) if is_template else foreign.unread_data(name, text)
+    # A CI workflow, an Ansible playbook or a cloud-init template holds shell commands too.
+    return _skip_or_raise(unread or unread_script(name, text))
 
 
 def _skip_or_raise(unread: Unread | None) -> ObjectSet | None:

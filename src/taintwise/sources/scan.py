@@ -24,6 +24,7 @@ from taintwise.model.origins import OriginKind
 from taintwise.sources.environments import is_environment
 from taintwise.sources.foreign import PROGRAM_SUFFIXES, TEMPLATE_SUFFIXES
 from taintwise.sources.ignore import Ignored, TrackedFiles
+from taintwise.sources.scripts import is_script
 
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
 _TEXT_SUFFIX = ".txt"
@@ -183,6 +184,8 @@ class _Walk:
             return False
         if is_folder(entry) or marks_folder(entry.name) or entry.suffix.lower() in _READ_SUFFIXES:
             return True
+        if is_script(entry.name):
+            return True
         # A link without a suffix may lead to a folder, and the report must not show whether its target exists.
         return not entry.suffix and entry.is_symlink() and not self._boundary.holds(entry)
 
@@ -210,4 +213,5 @@ def _is_not_deployed(entry: Path, siblings: list[Path]) -> bool:
     """Return whether a folder is named like vendored code or fixtures. `test` beside `prod` is an environment."""
     if not (_VENDORED_OR_FIXTURES.fullmatch(entry.name) and is_folder(entry)):
         return False
-    return not (entry.name == "test" and any(is_environment(sibling) for sibling in siblings if sibling != entry))
+    others = [sibling for sibling in siblings if sibling != entry and not is_script(sibling.name)]
+    return not (entry.name == "test" and any(map(is_environment, others)))

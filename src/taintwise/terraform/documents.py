@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from taintwise.formats.documents import Document
@@ -59,10 +60,21 @@ class Outline(NamedTuple):
     holes: dict[str, Hole]  # by the word that stands for each in the text
 
 
+class RepeatedKey(NamedTuple):
+    """A key that is written twice in one HCL object. Terraform keeps the second value."""
+
+    name: str
+    discarded: object
+    kept: object
+    origin: Origin  # locates the second key
+
+
 class BlockSource(ABC):
     """Answers questions about a block's values: where each is written, and why a value is unknown."""
 
     address: str
+    repeated_keys: Sequence[RepeatedKey] = ()  # in the HCL objects that the block's values come from
+    user_data_files: Sequence[str] = ()  # for a launch template: the files that its user data may come from
     existence_unknown_cause: str = ""  # why it is not known how many of the block there are
 
     @abstractmethod

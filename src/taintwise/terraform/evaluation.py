@@ -10,7 +10,14 @@ from taintwise.model.origins import Location
 from taintwise.model.text import join_words
 from taintwise.model.unread import Unread, UnreadError
 from taintwise.terraform.blocks import BlockInstance, arguments
-from taintwise.terraform.documents import MODULE, assumption_document, is_read, unread_document, unread_module
+from taintwise.terraform.documents import (
+    MODULE,
+    RepeatedKey,
+    assumption_document,
+    is_read,
+    unread_document,
+    unread_module,
+)
 from taintwise.terraform.evaluated_blocks import EvaluatedBlock
 from taintwise.terraform.expressions import EvaluationScope, Run, evaluate
 from taintwise.terraform.functions.files import FileFunctions
@@ -56,6 +63,8 @@ def evaluate_root(folder: Path, var_files: Sequence[str], settings: Settings) ->
     if unit:
         code, data_files = code + unit.loader.code, data_files + unit.loader.data_files()
     hide_secret_lines(code, inputs, data_files)
+    for launch_template in walk.launch_templates:
+        launch_template.user_data_files = [file.name for file in data_files]
     if unit and unit.never_applied and (walk.documents or walk.unread):
         walk.documents, walk.unread = [], [unit.never_applied]
     if walk.documents and unused:
@@ -82,6 +91,7 @@ class _Walk:
     def __init__(self, root: str) -> None:
         self.documents: list[Document] = []
         self.unread: list[Unread] = []
+        self.launch_templates: list[EvaluatedBlock] = []
         self._root = root
 
     def visit(self, instance: Instance, existence_unknown_cause: str) -> None:
@@ -112,6 +122,7 @@ class _Walk:
             value = Value(partly_known(entries, variables.rest), unit.place)
             scope.run.spend_on(value)
             source = EvaluatedBlock(f"module.{real_path(unit.folder).name}", value, self._root)
+            source.repeated_keys = self._new_repeated_keys(scope.run)
             self.documents.append(source.document(MODULE, to_plain(value) or {}, self._root))
 
     def _visit_call(self, instance: Instance, address: str, existence_unknown_cause: str) -> None:
@@ -142,7 +153,18 @@ class _Walk:
         if isinstance(value.data, Unknown):
             raise NotKnownError(value.data)
         source = EvaluatedBlock(address + block_instance.suffix, value, self._root, existence_unknown_cause)
+        source.repeated_keys = self._new_repeated_keys(block_instance.scope.run)
+        if kind == "aws_launch_template":
+            self.launch_templates.append(source)
         self.documents.append(source.document(kind, to_plain(value), self._root))
+
+    def _new_repeated_keys(self, run: Run) -> list[RepeatedKey]:
+        """Return the repeated keys that were found since the previous block was added."""
+        repeated_keys = []
+        for name, discarded, kept in run.take_repeated_keys():
+            origin = EvaluatedBlock("", name, self._root).document("", {}, self._root).origin
+            repeated_keys.append(RepeatedKey(str(name.data), to_plain(discarded), to_plain(kept), origin))
+        return repeated_keys
 
 
 def _instances(instance: Instance, address: str, inherited: str) -> Iterator[tuple[BlockInstance, str]]:

@@ -48,6 +48,8 @@ class Run:
         self.files = files
         self._counter = steps_from or self  # the files of a Terragrunt unit each have a Run, and share one limit
         self.steps_left = MAX_STEPS
+        self.repeating_keys: set[Expression] = set()
+        self.repeated_keys: list[tuple[Value, Value, Value]] = []
         self.last_unknown: Unknown | None = None  # the last Unknown that was met since the innermost `try` began
 
     def spend(self, steps: int) -> None:
@@ -55,6 +57,17 @@ class Run:
         self._counter.steps_left -= steps
         if self._counter.steps_left < 0:
             raise NotKnownError(_TOO_LONG)
+
+    def note_repeated_key(self, key: Expression, name: str, discarded: Value, kept: Value) -> None:
+        """Record that an object repeats a key. A key in a loop is recorded only once."""
+        if key not in self._counter.repeating_keys:
+            self._counter.repeating_keys.add(key)
+            self._counter.repeated_keys.append((Value(name, key.place), discarded, kept))
+
+    def take_repeated_keys(self) -> list[tuple[Value, Value, Value]]:
+        """Return the name, the discarded value and the kept value of each key recorded since the last call."""
+        repeated_keys, self._counter.repeated_keys = self._counter.repeated_keys, []
+        return repeated_keys
 
     def spend_on(self, *values: Value) -> None:
         """Count the steps for work that visits every element of the values."""
@@ -181,7 +194,11 @@ def _evaluate_object(expression: Expression, scope: EvaluationScope) -> Data:
             scope.run.spend(len(entries))
             entries = dict.fromkeys(entries, Value(rest.without_known_part(), key.place))
         else:
-            entries[str(as_string(name))] = evaluate(value, scope)
+            entry_name, entry = str(as_string(name)), evaluate(value, scope)
+            # A partly unknown second value might still hold all that the first value has.
+            if entry_name in entries and not entry.unknown:
+                scope.run.note_repeated_key(key, entry_name, entries[entry_name], entry)
+            entries[entry_name] = entry
     return partly_known(entries, rest)
 
 

@@ -13,7 +13,7 @@ from taintwise.commands.check.rules.rule import Rule, source_diagnostics
 DUPLICATE_KEY = Rule(
     name="duplicate-key",
     severity="warning",
-    summary="A repeated YAML or JSON key discards tolerations, taints or a node selector.",
+    summary="A repeated YAML, JSON or HCL key discards tolerations, taints or a node selector.",
     on_cluster=partial(source_diagnostics, "duplicate-key"),
 )
 TOLERATIONS_NOT_CONFIGURABLE = Rule(
