@@ -95,7 +95,8 @@ def test_a_finding_leads_to_the_patch_that_wrote_the_entry(ending, files, place)
     base()
     write({"prod/kustomization.yaml": f"resources: [../base]\nnameSuffix: -p\n{ending}", **files})
     result = checked(".")
-    assert found(result) == [("never-fails-over", "Deployment/default/web-p")]
+    unmatched = [("unused-value", "Patch/other")] if "prod/q.yaml" in files else []
+    assert found(result) == [("never-fails-over", "Deployment/default/web-p"), *unmatched]
     assert (pointed_at(result.findings[0]), result.passed_over) == (place, 0)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -235,3 +236,67 @@ def test_a_repeated_key_in_a_manifest_that_a_release_puts_in_a_namespace(suffix)
     source = {"repoURL": "https://git.example.com/infra.git", "path": "web"}
     write({f"web/web.{suffix}": text, "app.yaml": application(source)})
     assert reported() == [("duplicate-key", "warning")]
+
+
+ADD_TOLERATIONS = f"- {{op: add, path: /spec/template/spec/tolerations, value: {TEAM}}}"
+
+
+@pytest.mark.parametrize("field", ["patches", "patchesJson6902"])
+@pytest.mark.parametrize(
+    ("target", "is_unmatched"),
+    [
+        ({"kind": "Deployment", "name": "web"}, False),
+        ({"kind": "Deployment", "name": "shop-w.*"}, False),
+        ({"name": "web", "labelSelector": "team=shop"}, False),
+        ({"kind": "Deployment", "name": "wbe"}, True),
+        ({"kind": "StatefulSet", "name": "web"}, True),
+        ({"name": "web", "version": "v1beta1"}, True),
+        ({"name": "web", "namespace": "other"}, True),
+    ],
+)
+def test_a_patch_is_reported_if_kustomize_applies_it_to_no_object(kustomize, field, target, is_unmatched):
+    base = {"resources": ["web.yaml"], "namePrefix": "shop-", "labels": [{"pairs": {"team": "shop"}}]}
+    overlay = {"resources": ["../base"], field: [{"target": target, "patch": ADD_TOLERATIONS}]}
+    write({"base/web.yaml": DEPLOYMENT, "base/kustomization.yaml": base, "prod/kustomization.yaml": overlay})
+    built = subprocess.run([tool("kustomize"), "build", "prod"], capture_output=True, text=True, check=True).stdout
+    assert ("tolerations" not in built) == is_unmatched
+    assert reported() == ([("unused-value", "warning")] if is_unmatched else [])
+
+
+@pytest.mark.parametrize(
+    ("target", "remote", "pod_spec", "expected"),
+    [
+        ({"name": "db"}, [], f"tolerations: {TEAM}", [("unused-value", "warning")]),
+        ({"kind": "StatefulSet"}, [], f"tolerations: {TEAM}", [("unused-value", "note")]),
+        ({"name": "db"}, ["https://git.example.com/db.git//base?ref=v1"], f"tolerations: {TEAM}", []),
+        ({"name": "db"}, [], "hostname: db", []),
+    ],
+)
+def test_an_unmatched_patch_needs_tolerations_and_a_complete_build(kustomize, target, remote, pod_spec, expected):
+    patch = DEPLOYMENT + f"      {pod_spec}\n"
+    kustomization = {"resources": ["web.yaml", *remote], "patches": [{"target": target, "path": "patch.yaml"}]}
+    write({"web.yaml": DEPLOYMENT, "patch.yaml": patch, "kustomization.yaml": kustomization})
+    assert reported() == expected
+
+
+@pytest.mark.parametrize("is_subchart", [False, True])
+@pytest.mark.parametrize(
+    ("values", "is_reported"),
+    [
+        ("tolerations: {key: team, operator: Exists}", True),
+        (f"server: {{affinity: {{tolerations: {TEAM}}}}}", True),
+        (f"resources: {{limits: {{cpu: 1}}, tolerations: {TEAM}}}", True),
+        ("tolerations: {team: {key: team, operator: Exists}}", False),
+        ("tolerations: {}", False),
+        (f"server: {{tolerations: {TEAM}}}", False),
+    ],
+)
+def test_misshapen_tolerations_for_a_chart_that_is_not_pulled(helm, values, is_reported, is_subchart):
+    repository = "https://charts.example.com"
+    if is_subchart:
+        dependency = {"name": "db", "version": "1.0.0", "repository": repository}
+        write_chart(with_block(6, 8), f"db: {{{values}}}", dependencies=[dependency])
+    else:
+        source = {"repoURL": repository, "chart": "db", "targetRevision": "1.0.0", "helm": {"values": values}}
+        write({"app.yaml": application(source), "web.yaml": DEPLOYMENT})
+    assert reported() == ([("unused-value", "warning")] if is_reported else [])

@@ -103,11 +103,7 @@ def build_kustomization(
 
         With `adapts_patches`, patches that may have no object to apply to are dropped or made optional.
         """
-        stage = _Stage(charts.by_folder, may_load_any)
-        for kustomization in reversed(tree):
-            stage.add(kustomization, adapts_patches, lacks_objects=missing is not None)
-        files, root = stage.files()
-        text = _run(programs, [f"./{_staged_path(real_path(top.folder), root)}"], files, _advice(top))
+        text = run_build(programs, tree, charts, may_load_any, adapts_patches, lacks_objects=missing is not None)
         return list(_documents(text, Overlay(top, chart_objects=charts.by_folder), str(top.folder)))
 
     try:
@@ -120,6 +116,23 @@ def build_kustomization(
     except InputError as error:
         # Something else needs the missing objects, such as a replacement.
         raise (_as_unread(missing) if missing else error) from None
+
+
+def run_build(
+    programs: Programs,
+    tree: Sequence[Kustomization],
+    charts: ChartObjects,
+    may_load_any: bool,
+    adapts_patches: bool,
+    lacks_objects: bool = False,
+) -> str:
+    """Copy the files of these kustomizations, build the first one, and return kustomize's output."""
+    top = tree[0]
+    stage = _Stage(charts.by_folder, may_load_any)
+    for kustomization in reversed(tree):
+        stage.add(kustomization, adapts_patches, lacks_objects)
+    files, root = stage.files()
+    return _run(programs, [f"./{_staged_path(real_path(top.folder), root)}"], files, _advice(top))
 
 
 def _as_unread(error: InputError) -> InputError:

@@ -36,6 +36,8 @@ class _Patch(Struct, frozen=True):
 
     document: Document
     target: Any
+    listed_in: Path  # the kustomization file
+    at: FieldPath  # its entry in that file, such as ("patches", 0)
     written_at: FieldRef | None = None  # its key in the kustomization, if it is written in place
 
     @property
@@ -102,6 +104,14 @@ class Overlay:
                     files.setdefault(read_for_staging(reference.path, self.boundary), reference.path)
         return files
 
+    def has_match(self, kustomization: Kustomization, at: FieldPath) -> bool:
+        """Return whether the patch at this place, such as `("patches", 0)`, matches an object as it is written."""
+        for resources in self._by_name.values():
+            for resource in resources:
+                if any(patch.at == at and patch.listed_in == kustomization.file for patch in resource.patches):
+                    return True
+        return False
+
     def resource_of(self, rendered: Document) -> _Resource | None:
         """Return the resource that a built object came from, or None unless exactly one resource matches."""
         candidates = self._by_name[rendered.kind, _metadata(rendered, "name")]
@@ -142,7 +152,7 @@ def _accumulate(
             for resource in resources[earlier_count:]:
                 resource.pulled_at = reference.location
     patches = defaultdict(list)
-    for position, patch in enumerate(_patches(kustomization)):
+    for position, patch in enumerate(patches_of(kustomization)):
         patches[patch.only_name].append((position, patch))
     prefix, suffix = (str(kustomization.get(name) or "") for name in ("namePrefix", "nameSuffix"))
     for resource in resources:
@@ -154,20 +164,21 @@ def _accumulate(
         resource.namespace = str(kustomization.get("namespace") or resource.namespace)
 
 
-def _patches(kustomization: Kustomization) -> Iterator[_Patch]:
+def patches_of(kustomization: Kustomization) -> Iterator[_Patch]:
     """Yield a kustomization's patches in the order in which kustomize applies them."""
     for name in PATCH_FIELDS:
         entries = kustomization.get(name)
         files = {reference.at[1:2]: reference for reference in kustomization.references(name)}
         for position, entry in enumerate(entries if isinstance(entries, list) else ()):
-            target = dig(entry, "target")
+            target, entry_at = dig(entry, "target"), (kustomization.spelling(name), position)
             text = entry if isinstance(entry, str) else dig(entry, "patch")
             if (position,) in files:
                 for document in _patch_documents(files[position,].path, files[position,].boundary):
-                    yield _Patch(document, target)
+                    yield _Patch(document, target, kustomization.file, entry_at)
             elif isinstance(text, str) and kustomization.document:
                 at = kustomization.document.place(kustomization.spelling(name), position, "patch")
-                yield from (_Patch(document, target, at) for document in inline_documents(text, at.origin.file))
+                for document in inline_documents(text, at.origin.file):
+                    yield _Patch(document, target, kustomization.file, entry_at, at)
 
 
 def _patch_documents(file: Path, boundary: Boundary) -> list[Document]:
@@ -185,6 +196,7 @@ def _applies_to(patch: _Patch, resource: _Resource) -> bool:
         is_here = _metadata(patch.document, "namespace") in ("", resource.namespace, _metadata(base, "namespace"))
         return is_here and patch.document.kind == base.kind and _metadata(patch.document, "name") in resource.names
     names = {"kind": [base.kind], "name": resource.names, "namespace": [resource.namespace or "default"]}
+    names |= {"group": [base.group], "version": [base.api_version.rpartition("/")[2]]}
     try:
         for key, facts in (("labelSelector", "labels"), ("annotationSelector", "annotations")):
             stated = dig(base.data, "metadata", facts)

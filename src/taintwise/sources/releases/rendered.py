@@ -75,10 +75,12 @@ def release_objects(rendering: Rendering, declaration: Document | None, gather: 
 def kustomization_objects(rendering: Rendering, gather: Gather) -> ObjectSet | None:
     """Decode the objects of a kustomization that no release installs, with what was left out of the build."""
     contents = gather(rendering.documents)
-    if not (rendering.left_out or rendering.helm_charts):
+    if not (rendering.left_out or rendering.helm_charts or rendering.mistakes):
         return contents
     records = _chart_records(rendering, None, gather)
-    return ObjectSet.joined([contents or ObjectSet(), ObjectSet(unread=rendering.left_out), *records])
+    return ObjectSet.joined(
+        [contents or ObjectSet(), ObjectSet(unread=rendering.left_out, source_errors=rendering.mistakes), *records]
+    )
 
 
 def _chart_records(rendering: Rendering, declaration: Document | None, gather: Gather) -> list[ObjectSet]:
@@ -144,6 +146,7 @@ def add_release_record(contents: ObjectSet, rendering: Rendering, annotations: L
     )
     contents.releases.append(declared)
     contents.unread += rendering.left_out
+    contents.source_errors += rendering.mistakes
     contents.assumptions += rendering.assumptions
     add_facts_about_values(contents, rendering)
     return contents

@@ -13,6 +13,7 @@ from taintwise.formats.boundary import Boundary
 from taintwise.formats.documents import Document
 from taintwise.formats.files import is_folder, real_path
 from taintwise.formats.streams import documents_in
+from taintwise.model.cluster import SourceError
 from taintwise.model.errors import InputError
 from taintwise.model.findings import Assumption, AssumptionKind
 from taintwise.model.origins import FieldPath, FieldRef, Origin, OriginKind
@@ -26,6 +27,7 @@ from taintwise.sources.cache.store import DownloadCache
 from taintwise.sources.helm.chart_files import BuiltChart, MissingDependency
 from taintwise.sources.helm.charts import Chart
 from taintwise.sources.helm.installed_chart import InstalledChart
+from taintwise.sources.helm.misshapen_values import misshapen_tolerations
 from taintwise.sources.helm.template import HelmError, HelmOptions
 from taintwise.sources.helm.unrendered_values import lists_outside_subcharts, taint_lists
 from taintwise.sources.helm.value_lists import (
@@ -39,6 +41,7 @@ from taintwise.sources.helm.value_lists import (
 from taintwise.sources.helm.values import SetValue, Values, values_file
 from taintwise.sources.kustomize.build import ChartObjects, build_kustomization, check_buildable
 from taintwise.sources.kustomize.kustomizations import Kustomization, kustomization_file, parts_of
+from taintwise.sources.kustomize.unmatched_patches import unmatched_patches
 from taintwise.sources.obstacles import Obstacle, ObstacleError, with_default_location
 from taintwise.sources.releases.charts import ChartFinder
 from taintwise.sources.releases.kustomize_charts import chart_releases, kustomizations_with_charts, marked_as_generated
@@ -64,6 +67,7 @@ class Rendering:
     )  # tolerations in the values of a chart that was not rendered
     unrendered_selectors: list[UnrenderedSelector] = field(default_factory=list)
     unrendered_taints: list[UnrenderedTaints] = field(default_factory=list)
+    mistakes: list[SourceError] = field(default_factory=list)  # patches and values whose tolerations reach no pod
     assumptions: list[Assumption] = field(default_factory=list)
     chart_values: list[Document] = field(default_factory=list)  # values.yaml, if the chart is the user's own
     charts: list[Path] = field(default_factory=list)
@@ -133,6 +137,9 @@ class Renderer:
                 rendering.unrendered = toleration_lists(content.values)
                 rendering.unrendered_selectors = node_selectors(content.values)
                 rendering.unrendered_taints = taint_lists(content.values)
+                rendering.mistakes = [
+                    SourceError(release.ref, fault) for fault in misshapen_tolerations(content.values)
+                ]
         except OSError as error:
             rendering.error = InputError(str(error))
         if release.is_applied:
@@ -261,6 +268,11 @@ class Renderer:
                 objects += map(marked_as_generated, chart.documents) if len(namespaces) == 1 else chart.documents
         documents = build_kustomization(self.programs, top, charts, not_pulled, may_load_any)
         rendering.left_out = [Obstacle.REMOTE_NOT_PULLED.unread(reference.location) for reference in not_pulled]
+        is_chart_incomplete = any(
+            chart.error or chart.left_out or chart.release.unknown for chart in rendering.helm_charts
+        )
+        if not (not_pulled or is_chart_incomplete):
+            rendering.mistakes += unmatched_patches(self.programs, top, charts, may_load_any)
         return documents
 
 
@@ -272,6 +284,9 @@ def _record_subchart_values(rendering: Rendering, values: Values, missing_keys: 
     rendering.unrendered_selectors = [
         selector for selector in node_selectors(values) if is_under(selector.place.path, missing_keys)
     ]
+    for error in misshapen_tolerations(values):
+        if is_under(error.place.path, missing_keys):
+            rendering.mistakes.append(SourceError(rendering.release.ref, error))
     rendering.unrendered_taints = [
         written for written in taint_lists(values) if is_under(written.place.path, missing_keys)
     ]

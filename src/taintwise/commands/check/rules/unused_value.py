@@ -7,12 +7,12 @@ unknown key without a warning.
 from collections.abc import Iterator
 
 from taintwise.commands.check.causes import error_cause
-from taintwise.commands.check.rules.rule import Diagnostic, Rule
+from taintwise.commands.check.rules.rule import Diagnostic, Rule, source_diagnostics
 from taintwise.model.findings import Severity
 from taintwise.model.origins import format_field_path
 from taintwise.model.releases import UnusedValue, is_misspelt_tolerations
 from taintwise.model.text import join_words
-from taintwise.model.workloads import ObjectRef
+from taintwise.model.workloads import ObjectRef, Workload
 from taintwise.state.cluster import ClusterState
 
 
@@ -77,10 +77,11 @@ def _check_unrendered_releases(state: ClusterState) -> Iterator[tuple[ObjectRef,
                 yield release.ref, Diagnostic(severity, written.place, message, hint, causes=(key,))
 
 
-def _check_cluster(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]]:
-    """Yield the unused tolerations of Helm releases, and the taints that a Terraform module gives to no pool."""
+def _check_cluster(state: ClusterState) -> Iterator[tuple[Workload | ObjectRef, Diagnostic]]:
+    """Yield the unused tolerations of Helm releases and patches, and the unused taints of Terraform modules."""
     yield from _check_releases(state)
     yield from _check_unrendered_releases(state)
+    yield from source_diagnostics("unused-value", state)
     for pool in state.cluster.pools:
         for error in pool.field_errors:
             if error.rule == "unused-value":
@@ -94,6 +95,6 @@ def _check_cluster(state: ClusterState) -> Iterator[tuple[ObjectRef, Diagnostic]
 RULE = Rule(
     name="unused-value",
     severity="warning",
-    summary="Tolerations in Helm values reach no pod, or taints in a Terraform module's input reach no pool.",
+    summary="Tolerations in Helm values or a patch reach no pod, or a Terraform module's taints reach no pool.",
     on_cluster=_check_cluster,
 )
