@@ -52,3 +52,12 @@ def test_an_assumption_of_only_the_old_side_is_kept():
     write_side("new")
     write({"old/other/kind.yaml": KIND})
     assert "old/other/kind.yaml" in command("diff", "old", "new", "-o", "json").out
+
+
+def test_an_assumption_about_workloads_of_several_clusters_is_shown_once():
+    write_side("new")
+    write({f"new/{name}/app.yaml": m.deployment(f"{name}-app", runtimeClassName="kata") for name in ("dev", "prod")})
+    result = taintwise.diff(taintwise.load("new"), taintwise.load("new"))
+    [message] = [assumption.message for assumption in result.assumptions if "kata" in assumption.message]
+    assert "dev-app" in message
+    assert "prod-app" in message

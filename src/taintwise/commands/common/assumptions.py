@@ -34,14 +34,24 @@ _POOL_AT_ZERO = (
 
 def assumptions_about(state: ClusterState, workloads: Iterable[Workload]) -> list[Assumption]:
     """Return the cluster's assumptions, then each assumption about workloads once, with the workloads' names."""
+    return assumptions_about_clusters([(state, workloads)])
+
+
+def assumptions_about_clusters(clusters: Iterable[tuple[ClusterState, Iterable[Workload]]]) -> list[Assumption]:
+    """Return the assumptions of several clusters. An assumption about workloads names those of all the clusters."""
+    about_clusters: list[Assumption] = []
+    about_taints: list[Assumption] = []
     concerned: defaultdict[tuple[AssumptionKind, str], dict[ObjectRef, None]] = defaultdict(dict)
-    for workload in workloads:
-        for kind, message in _workload_assumptions(state, workload):
-            concerned[kind, message][workload.ref] = None
+    for state, workloads in clusters:
+        about_clusters += state.cluster.assumptions
+        about_taints += _undated_taints(state)
+        for workload in workloads:
+            for kind, message in _workload_assumptions(state, workload):
+                concerned[kind, message][workload.ref] = None
     about_workloads = []
     for (kind, message), refs in concerned.items():
         about_workloads.append(Assumption(kind, f"{message} This applies to {join_words(refs)}."))
-    return [*state.cluster.assumptions, *sorted(about_workloads), *_undated_taints(state)]
+    return [*about_clusters, *sorted(about_workloads), *about_taints]
 
 
 def _undated_taints(state: ClusterState) -> Iterator[Assumption]:

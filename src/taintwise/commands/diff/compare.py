@@ -7,7 +7,7 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from taintwise.commands.common.assumptions import assumptions_about
+from taintwise.commands.common.assumptions import assumptions_about_clusters
 from taintwise.commands.common.scope import EVERYWHERE, Scope
 from taintwise.commands.diff.assumptions import only_on_old_side
 from taintwise.commands.diff.behaviour import boot_differences, event_differences, is_bootstrap
@@ -46,15 +46,19 @@ def compare(old: Inventory, new: Inventory, scope: Scope) -> DiffResult:
     changed: list[Comparison] = []
     pools: list[PoolChange] = []
     assumptions: list[Assumption] = []
+    new_workloads = []  # for each cluster, its state and its workloads on the new side
+    skips_placement = False
     # This is a set, because several clusters may be built from the same file.
     compared_workloads: set[Hashable] = set()
     for old_cluster, new_cluster in _cluster_pairs(old, new):
-        comparer = _ClusterComparer(DiffSide(old_cluster), DiffSide(new_cluster), old, new)
+        new_side = DiffSide(new_cluster)
+        comparer = _ClusterComparer(DiffSide(old_cluster), new_side, old, new)
         pairs = [pair for pair in _workload_pairs(old_cluster, new_cluster) if _is_in_scope(pair, scope)]
         pools += comparer.pool_changes()
         changed_here = list(comparer.changed_workloads(pairs))
         assumptions += only_on_old_side(old_cluster.assumptions, old, new)
-        assumptions += comparer.assumptions(pairs)
+        new_workloads.append((new_side.state, [after for _, after in pairs if after]))
+        skips_placement |= not comparer.both_have_nodes
         for before, after in pairs:
             if workload := after or before:
                 compared_workloads.add((workload.ref, workload.component, _defined_at(workload)))
@@ -75,6 +79,9 @@ def compare(old: Inventory, new: Inventory, scope: Scope) -> DiffResult:
                 changed_here.append(comparison)
                 compared_workloads.add(comparison.workload_identity)
         changed += changed_here
+    assumptions += assumptions_about_clusters(new_workloads)
+    if skips_placement:
+        assumptions.append(Assumption(AssumptionKind.SKIPPED_PLACEMENT, _PLACEMENT_SKIPPED))
     changed.sort(key=lambda comparison: (not comparison.has_regressed, comparison.cluster, comparison.object))
     return DiffResult(
         changed=tuple(changed),
@@ -209,7 +216,7 @@ class _ClusterComparer:
     def __init__(self, old: DiffSide, new: DiffSide, old_inventory: Inventory, new_inventory: Inventory) -> None:
         self._old, self._new = old, new
         self._old_inventory, self._new_inventory = old_inventory, new_inventory
-        self._both_have_nodes = old.state.has_nodes and new.state.has_nodes
+        self.both_have_nodes = old.state.has_nodes and new.state.has_nodes
         self._is_same_cluster = old.cluster_facts == new.cluster_facts
         self._why_pools_unreadable = why_pools_unreadable(old_inventory, new_inventory)
         self._unread_pools = missing_pools(old, new) if self._why_pools_unreadable else set()
@@ -235,12 +242,6 @@ class _ClusterComparer:
                     defined_at=_defined_at(workload),
                 )
 
-    def assumptions(self, pairs: list[_Pair]) -> Iterator[Assumption]:
-        """Yield what the comparison of these workloads takes on trust about the new side."""
-        yield from assumptions_about(self._new.state, (after for _, after in pairs if after))
-        if not self._both_have_nodes:
-            yield Assumption(AssumptionKind.SKIPPED_PLACEMENT, _PLACEMENT_SKIPPED)
-
     def _differences(self, before: Workload | None, after: Workload | None) -> Iterator[Difference]:
         """Yield what changes for one workload. `before` or `after` is None if that side lacks the workload."""
         if before is None or after is None:
@@ -263,7 +264,7 @@ class _ClusterComparer:
             if before.has_unknown_placement != after.has_unknown_placement:
                 yield self._unknown_on_one_side(before, after)
                 can_compare_events = not (has_unknown_tolerations(before) or has_unknown_tolerations(after))
-            elif self._both_have_nodes:
+            elif self.both_have_nodes:
                 old_feasible, new_feasible = old.feasible_set(before), new.feasible_set(after)
                 can_compare_events = not (old_feasible.is_nowhere or new_feasible.is_nowhere)
                 if difference := self._placement_difference(old_feasible, new_feasible):
