@@ -48,7 +48,8 @@ _NOT_SEARCHED = frozenset(
 # The toleration fields in which a placeholder is not essential, and the value that replaces the placeholder.
 _TOLERATION_STAND_INS = {"value": "unknown", "tolerationSeconds": 300}
 _MAX_DEPTH = 16
-_is_placeholder_key = lru_cache(maxsize=1024)(has_placeholder)
+# Most keys and values recur in every workload.
+_has_placeholder = lru_cache(maxsize=4096)(has_placeholder)
 
 
 class Resolved(Struct, frozen=True):
@@ -129,12 +130,12 @@ def object_name(document: Document) -> str:
 def _find_placeholders(data: Any, path: FieldPath) -> Iterator[FieldPath]:
     """Yield the path of each key and each string value that holds a placeholder."""
     for step, value in data.items() if isinstance(data, dict) else enumerate(data):
-        if isinstance(step, str) and _is_placeholder_key(step):
+        if isinstance(step, str) and _has_placeholder(step):
             yield (*path, step)
         elif step in _NOT_SEARCHED and not (step == "values" and "nodeAffinity" in path):
             continue
         elif isinstance(value, str):
-            if has_placeholder(value):
+            if _has_placeholder(value):
                 yield (*path, step)
         elif isinstance(value, dict | list) and len(path) + 1 < _MAX_DEPTH:
             yield from _find_placeholders(value, (*path, step))

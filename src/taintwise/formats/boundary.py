@@ -12,7 +12,16 @@ from pathlib import Path
 
 from taintwise.formats.atomic_write import WriteError, replace_file
 from taintwise.formats.buffers import Buffer
-from taintwise.formats.files import STDIN, is_file, is_folder, marks_folder, read_typed_path, real_path, unreadable
+from taintwise.formats.files import (
+    STDIN,
+    is_file,
+    is_folder,
+    marks_folder,
+    read_typed_path,
+    real_name,
+    real_path,
+    unreadable,
+)
 from taintwise.formats.remembered import remembered
 from taintwise.model.errors import InputError
 from taintwise.model.origins import Location
@@ -44,32 +53,36 @@ def git_top(path: Path) -> Path | None:
 
 
 @remembered
-def _is_git_data(folder: Path) -> bool:
+def _is_git_data(folder: str) -> bool:
     """Return whether git keeps its own data here. `git init --separate-git-dir` gives that folder any name."""
     # macOS and Windows open `.git` under any letter case.
-    if folder.name.lower() == ".git":
+    if folder.rpartition(os.sep)[2].lower() == ".git":
         return True
-    return is_file(f"{folder}/HEAD") and (is_folder(folder / "objects") or is_file(folder / "commondir"))
+    return is_file(f"{folder}/HEAD") and (is_folder(f"{folder}/objects") or is_file(f"{folder}/commondir"))
 
 
 @remembered
-def _is_inside(roots: frozenset[Path], path: str) -> bool:
-    """Return whether the path, after resolving links, is a root or is below a root with no git data in between."""
-    real = real_path(path)
+def _is_inside(roots: frozenset[str], real: str) -> bool:
+    """Return whether a resolved path is a root, or is below a root with no git data folder in between."""
     if real in roots:
         return True
-    return not _is_git_data(real) and _is_real_folder_inside(roots, real.parent)
+    return not _is_git_data(real) and _is_folder_inside(roots, os.path.split(real)[0])
 
 
 @remembered
-def _is_real_folder_inside(roots: frozenset[Path], folder: Path) -> bool:
-    """Return whether a resolved folder is a root, or is below a root with no git data folder in between."""
-    for place in (folder, *folder.parents):
-        if place in roots:
-            return True
-        if _is_git_data(place):
+def _is_folder_inside(roots: frozenset[str], folder: str) -> bool:
+    """Do the same as `_is_inside` for a folder, whose answer is shared by all the files in the folder."""
+    while folder not in roots:
+        parent = os.path.split(folder)[0]
+        if parent == folder or _is_git_data(folder):
             return False
-    return False
+        folder = parent
+    return True
+
+
+@remembered
+def _entries_of(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir(), key=lambda entry: entry.name)
 
 
 def has_wildcard(name: str) -> bool:
@@ -82,6 +95,7 @@ class Boundary:
 
     def __init__(self, *roots: Path) -> None:
         self.roots = frozenset(real_path(root) for root in roots)
+        self._root_names = frozenset(map(str, self.roots))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Boundary) and self.roots == other.roots
@@ -116,7 +130,7 @@ class Boundary:
 
     def holds(self, path: Path) -> bool:
         """Return whether the path is inside the boundary, after resolving links."""
-        return _is_inside(self.roots, str(path))
+        return _is_inside(self._root_names, real_name(str(path)))
 
     def require(self, path: Path) -> Path:
         """Return the path unchanged if it is inside the boundary. Otherwise raise OutsideError."""
@@ -147,7 +161,7 @@ class Boundary:
         A shell expands `apps/*.yaml` to links too, so a typed link must not lead out of its git work tree either.
         """
         real = real_path(path)
-        if not self.holds(path) or any(_is_git_data(folder) for folder in real.parents):
+        if not self.holds(path) or any(_is_git_data(str(folder)) for folder in real.parents):
             return False
         for folder in Path(os.path.normpath(path.absolute())).parents:
             if os.path.lexists(folder / ".git") and not real.is_relative_to(real_path(folder)):
@@ -181,7 +195,7 @@ class Boundary:
     def entries(self, folder: Path) -> list[Path]:
         """Return a folder's entries, sorted. An entry may be a link that leads outside, which `read` refuses."""
         try:
-            return sorted(self.require(folder).iterdir(), key=lambda entry: entry.name)
+            return list(_entries_of(self.require(folder)))
         except OSError as error:
             raise unreadable(str(folder), error, suggests_names=self.holds(folder.parent)) from None
 

@@ -97,6 +97,17 @@ class Document:
         """Whether the object seems to come from an API server. JSON is only searched, because decoding is slow."""
         return b'"uid"' in self._json if self._json is not None else bool(dig(self._data, "metadata", "uid"))
 
+    def may_contain(self, *words: bytes) -> bool:
+        """Return False if no key or string has any of these lower-case words, in any letter case.
+
+        This is many times faster than walking through `data`, so call it before a search that usually finds nothing.
+        """
+        try:
+            text = msgspec.json.encode(self.data).lower()
+        except (TypeError, ValueError, OverflowError):  # JSON cannot hold some value, such as one from Terraform
+            return True
+        return any(word in text for word in words)
+
     @property
     def data(self) -> Any:
         """The whole object as dicts and lists. Prefer `typed`, which builds only what is asked for."""

@@ -34,21 +34,26 @@ def marks_folder(name: str) -> bool:
 
 def real_path(path: str | Path) -> Path:
     """Return the absolute path with all links resolved. A path with a NUL byte is returned unchanged."""
-    return _real_path(str(path))
+    name = real_name(str(path))
+    return path if isinstance(path, Path) and name == str(path) else _as_path(name)
+
+
+_as_path = remembered(Path)
 
 
 @remembered
-def _real_path(path: str) -> Path:
-    """Resolve a path. A file that is not a link reuses its folder's answer, which saves a system call for each step."""
+def real_name(path: str) -> str:
+    """Return `real_path` as a string, which is several times faster to build and to compare than a Path."""
     if "\0" in path:
-        return Path(path)
+        return path
     folder, name = os.path.split(path)
+    # A file that is not a link reuses its folder's answer, which saves a system call for each step of the path.
     # Windows has further kinds of links. The limit on steps keeps the recursion shallow.
     if os.name == "posix" and name not in ("", ".", "..") and path.count("/") < _MOST_REUSED_STEPS:
-        in_real_folder = _real_path(folder) / name
+        in_real_folder = f"{real_name(folder).removesuffix('/')}/{name}"
         if not os.path.islink(in_real_folder):  # noqa: PTH114 (pathlib's method can raise)
             return in_real_folder
-    return Path(os.path.realpath(path))
+    return os.path.realpath(path)
 
 
 def read_typed_path(file: str, suggests_names: bool = True) -> Buffer:

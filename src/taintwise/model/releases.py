@@ -1,6 +1,7 @@
 """What the rules need to know about a release that Flux, Argo CD, helmfile or Terraform installs."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -11,6 +12,7 @@ from taintwise.model.taints import Taint, Toleration
 from taintwise.model.workloads import ObjectRef
 
 
+@lru_cache(maxsize=4096)
 def is_misspelt_tolerations(name: str) -> bool:
     """Return whether a key in Helm values was probably meant to be `tolerations`, like `tolarations`."""
     if not name.startswith("t") or name.lower().endswith("tolerations"):

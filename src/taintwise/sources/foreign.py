@@ -40,6 +40,13 @@ _NODES = re.compile(
     r"[\"']?\+?[ \t]*[:=]\s*[-\[{]"
     r"|AWS::EKS::Nodegroup|managedClusters/agentPools"
 )
+# Each pattern can match only if the text has one of these words. Looking for the words first is many times faster.
+_NEEDED_WORDS = {
+    _WORKLOAD: ("kind", ".new(", "containers"),
+    _TOLERATIONS: ("olerations",),
+    _TAINTS: ("aints",),
+    _NODES: ("kind", "odeGroups", "agentPool", "node_pools", "node_groups", "Nodegroup"),
+}
 _SCHEMA = re.compile(r'"\$schema": *"https?://json-schema\.org')
 
 
@@ -52,7 +59,7 @@ def looks_like_manifest(text: str) -> bool:
 def may_define_pods_or_nodes(text: str) -> bool:
     """Guess, without parsing, whether the text mentions a workload, a node, a toleration or a taint."""
     text = _COMMENT.sub("", text)
-    return any(sign.search(text) for sign in (_WORKLOAD, _TOLERATIONS, _TAINTS, _NODES))
+    return any(_find(sign, text) for sign in (_WORKLOAD, _TOLERATIONS, _TAINTS, _NODES))
 
 
 def is_encrypted(head: bytes) -> bool:
@@ -123,6 +130,11 @@ def unread_data(file: str, text: str) -> Unread | None:
     return _unread_if_matching(UnreadKind.FILE, file, text, (_TOLERATIONS, _TAINTS), cause, hint)
 
 
+def _find(sign: re.Pattern[str], text: str) -> re.Match[str] | None:
+    """Return the first match of one of the patterns in `_NEEDED_WORDS`."""
+    return sign.search(text) if any(word in text for word in _NEEDED_WORDS[sign]) else None
+
+
 def _unread_if_matching(
     kind: UnreadKind, file: str, text: str, signs: tuple[re.Pattern[str], ...], cause: str, hint: str, line: int = 0
 ) -> Unread | None:
@@ -130,10 +142,10 @@ def _unread_if_matching(
     if ".md." in file or _SCHEMA.search(text):  # documentation and schemas only describe such fields
         return None
     text = _COMMENT.sub("", text)
-    nodes = _NODES.search(text)
+    nodes = _find(_NODES, text)
     match = nodes
     for sign in signs:
-        match = match or sign.search(text)
+        match = match or _find(sign, text)
     if match is None:
         return None
     location = Location(file, line or text.count("\n", 0, match.start()) + 1)

@@ -51,11 +51,11 @@ class Ignored(Struct, frozen=True):
 
     def excludes(self, path: Path, is_folder: bool) -> bool:
         """Return whether --exclude or the policy's `exclude` matches the path."""
-        return bool(self.excluded) and any(_verdicts(self.excluded, _absolute(path), is_folder))
+        return bool(self.excluded) and any(_verdicts(self.excluded, path, is_folder))
 
     def gitignore_matches(self, path: Path, is_folder: bool) -> bool:
         """Return whether git would ignore the path. The innermost `.gitignore` that mentions the path decides."""
-        verdicts = _verdicts(self.gitignores, _absolute(path), is_folder)
+        verdicts = _verdicts(self.gitignores, path, is_folder)
         return bool(verdicts) and verdicts[-1]
 
 
@@ -91,7 +91,7 @@ def exclusion_test(paths: Sequence[str], exclude: Sequence[str]) -> Callable[[Pa
     for path in paths:
         if is_folder(path):
             rules += _exclusions(_absolute(Path(path)), exclude)
-    return cache(lambda file: bool(rules) and any(_verdicts(rules, _absolute(file), is_folder=False)))
+    return cache(lambda file: bool(rules) and any(_verdicts(rules, file, is_folder=False)))
 
 
 def _exclusions(root: Path, exclude: Sequence[str]) -> _Rules:
@@ -104,17 +104,19 @@ def _exclusions(root: Path, exclude: Sequence[str]) -> _Rules:
 
 
 def _absolute(path: Path) -> Path:
-    return Path(os.path.normpath(path.absolute()))
+    return Path(os.path.abspath(path))  # noqa: PTH100 (pathlib's `resolve` would follow links)
 
 
 def _verdicts(rules: _Rules, path: Path, is_folder: bool) -> list[bool]:
     """Return, for each set of patterns that mentions the path, whether that set ignores the path."""
     verdicts = []
+    # This runs for every file of a scan, and comparing strings is several times faster than comparing Paths.
+    absolute = os.path.abspath(path)  # noqa: PTH100
     for base, spec in rules:
-        depth = len(base.parts)
-        if len(path.parts) <= depth or path.parts[:depth] != base.parts:
+        prefix = str(base).removesuffix(os.sep) + os.sep
+        name = absolute.removeprefix(prefix).replace(os.sep, "/")
+        if not (name and absolute.startswith(prefix)):
             continue
-        name = "/".join(path.parts[depth:])
         verdict = spec.check_file(f"{name}/" if is_folder else name).include
         if verdict is not None:
             verdicts.append(verdict)

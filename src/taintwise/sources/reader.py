@@ -205,12 +205,12 @@ class SourceReader:
             documents = module_documents(folder, arguments.var_files, self._terraform_settings)
             return ObjectSet(others=documents) if documents else None
         if source.kind is OriginKind.HELM:
-            from taintwise.sources.helm.charts import Chart
+            from taintwise.sources.helm.charts import chart_at
             from taintwise.sources.standalone_charts import read_chart
 
             values = self._values(arguments) if arguments.has_values else None
             return read_chart(
-                Chart(folder, self._boundary_of(source)),
+                chart_at(folder, self._boundary_of(source)),
                 values,
                 arguments.kube_version,
                 self.renderer,

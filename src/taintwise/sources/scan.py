@@ -182,7 +182,7 @@ class _Walk:
         """Return whether an entry is a folder, or a file of a type that taintwise reads."""
         if entry.name.lower() == ".git":
             return False
-        if is_folder(entry) or marks_folder(entry.name) or entry.suffix.lower() in _READ_SUFFIXES:
+        if entry.suffix.lower() in _READ_SUFFIXES or marks_folder(entry.name) or is_folder(entry):
             return True
         if is_script(entry.name):
             return True
@@ -191,12 +191,13 @@ class _Walk:
 
     def _is_left_out(self, entry: Path, ignored: Ignored) -> bool:
         """Return whether the user's patterns, `.gitignore` or the name of a tool's folder leave the entry out."""
-        if ignored.excludes(entry, is_folder(entry)):
+        is_subfolder = is_folder(entry)
+        if ignored.excludes(entry, is_subfolder):
             return True
         # What git tracks is part of the repository, whatever a pull request adds to `.gitignore`.
-        if _is_tool_folder(entry):
+        if is_subfolder and _is_tool_folder(entry):
             return not self._tracked.has(entry)
-        if not ignored.gitignore_matches(entry, is_folder(entry)):
+        if not ignored.gitignore_matches(entry, is_subfolder):
             return False
         if not self._tracked.is_in_git(entry):
             self.ignored_without_git.append(entry)

@@ -84,7 +84,7 @@ def pods_in_text_fields(resource: Document, templates: PodTemplateCache) -> list
     # A live cluster shows the real pods.
     if resource.group.endswith(_GROUPS_NOT_SEARCHED) or resource.origin.kind is OriginKind.LIVE:
         return []
-    paths = list(_texts_with_tolerations(resource.data, ()))
+    paths = list(_texts_with_tolerations(resource.data, ())) if resource.may_contain(b"tolerations") else []
     if not paths:
         return []
     unread = Unread(

@@ -37,7 +37,7 @@ _DESCRIBE_IT = "Describe the kind's pods under customResources in the policy."
 
 def pods_of_unknown_kind(document: Document, templates: PodTemplateCache) -> list[ResourcePods]:
     """Return the pods for everything in the document that looks like a pod template or has tolerations."""
-    if document.group.endswith(IGNORED_GROUPS):
+    if document.group.endswith(IGNORED_GROUPS) or not document.may_contain(b"tolerations", b"containers"):
         return []
     data = document.data
     paths = list(find_pod_settings(data, ()))

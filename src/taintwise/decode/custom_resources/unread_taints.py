@@ -21,7 +21,7 @@ def unread_taints(documents: Sequence[Document]) -> Iterator[Unread]:
         # An object from a cluster comes with the cluster's Nodes, which show the taints.
         if document.origin.kind is OriginKind.LIVE or document.has_uid or document.group.endswith(IGNORED_GROUPS):
             continue
-        taints = list(_find_taints(document.data, ()))
+        taints = list(_find_taints(document.data, ())) if document.may_contain(b"taint") else []
         if not taints:
             continue
         # Imported here so that an input with no such resource does not pay for the pool readers.
@@ -51,5 +51,5 @@ def _find_taints(data: Any, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
                     yield (*path, step), taint.partition(":")[0].partition("=")[0]
                 elif dig(taint, "key"):
                     yield (*path, step), str(taint["key"])
-        elif step not in NOT_SEARCHED:
+        elif not isinstance(value, str) and step not in NOT_SEARCHED:
             yield from _find_taints(value, (*path, step))

@@ -27,7 +27,7 @@ class CachedRendering:
         self._store = store
         self._cipher = AESGCM(hashlib.sha256(f"key {inputs_digest}".encode()).digest())
         name = hashlib.sha256(f"name {inputs_digest}".encode()).hexdigest()
-        self._file: Path = store.folder / "renderings" / f"{name}{ENCRYPTED_SUFFIX}"
+        self._file: Path = store.folder / f"renderings/{name}{ENCRYPTED_SUFFIX}"
 
     def read(self) -> str | None:
         """Return the rendering, or None if the entry is absent or damaged."""

@@ -17,7 +17,7 @@ from taintwise.model.errors import InputError
 from taintwise.model.origins import Location
 from taintwise.sources.cache.downloads import RemoteChart
 from taintwise.sources.helm.chart_contents import ChartReader
-from taintwise.sources.helm.charts import LOCAL, Chart
+from taintwise.sources.helm.charts import LOCAL, Chart, chart_at
 from taintwise.sources.helm.values import merge
 from taintwise.sources.obstacles import Obstacle
 from taintwise.sources.rendering.programs import StagedFiles
@@ -168,7 +168,7 @@ def _build(
     """Build one chart and its dependencies. `ancestors` are the charts above, and reveal a cycle."""
     real = real_path(folder)
     contents = reader.contents(folder, boundary)
-    chart = Chart(folder, boundary)
+    chart = chart_at(folder, boundary)
     if real in ancestors:
         raise InputError("the chart depends on itself", chart.file)
     built, ancestors = BuiltChart(chart, is_editable, contents), (*ancestors, real)

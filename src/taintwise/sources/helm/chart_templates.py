@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -32,7 +33,7 @@ class TemplateSection(Struct, frozen=True):
     def kind_lines(self, kind: str) -> list[Line]:
         """Return the lines that state this kind, such as `kind: Deployment`."""
         pattern = re.compile(rf"""kind:\s*["']?{re.escape(kind)}["']?\s*""")
-        return [line for line in self.lines if pattern.fullmatch(line[1])]
+        return [line for line in self.lines if line[1].startswith("kind:") and pattern.fullmatch(line[1])]
 
     def around(self, kind: str) -> "TemplateSection":
         """Return the YAML document that has this kind. Return the whole section unless there is exactly one."""
@@ -73,7 +74,7 @@ class ChartTemplate:
         # A template can print a `# Source:` line of its own, so the path is never opened: only what helm got is used.
         self._content = owner.contents.get("/".join(steps)) if owner else None
         self.is_on_disk = self._content is not None
-        self.file = str(owner.chart.folder.joinpath(*steps)) if owner and self.is_on_disk else top.chart.file
+        self.file = _file_in(owner.chart.folder, "/".join(steps)) if owner and self.is_on_disk else top.chart.file
         self.is_editable = (owner if owner and self.is_on_disk else top).is_editable
         self.editable_file = self.file if self.is_editable else top.chart.file
         self._values = values
@@ -135,6 +136,11 @@ class ChartTemplate:
                 if path not in seen and layer.is_editable:
                     yield path, layer
                 seen.add(path)
+
+
+@remembered
+def _file_in(folder: Path, name: str) -> str:
+    return str(folder / name)
 
 
 @remembered

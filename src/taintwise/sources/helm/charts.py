@@ -8,6 +8,7 @@ from typing import Any
 from taintwise.formats.boundary import Boundary
 from taintwise.formats.documents import Document, dig
 from taintwise.formats.files import CHART_FILE, is_file, real_path
+from taintwise.formats.remembered import remembered
 from taintwise.model.errors import InputError
 from taintwise.sources.repository import file_documents, join_path
 
@@ -51,12 +52,10 @@ class Chart:
         An app of apps is a chart that renders Applications or HelmReleases. With only its defaults it often renders
         none.
         """
-        files = self.files_matching("values[-._]*.y*ml")
-        if not files:
-            return []
         for template in self.files_matching("templates/**/*.y*ml"):
-            if _DECLARES_RELEASE.search(self.boundary.read(template)):
-                return files
+            text = self.boundary.read(template)
+            if _DECLARES_RELEASE.search(text):
+                return self.files_matching("values[-._]*.y*ml")
         return []
 
     def files_matching(self, pattern: str) -> list[Path]:
@@ -76,7 +75,7 @@ class Chart:
     @cached_property
     def unpacked(self) -> dict[str, "Chart"]:
         """Return the subcharts that are folders in charts/, by chart name."""
-        charts = (Chart(file.parent, self.boundary) for file in self.files_matching(f"charts/*/{CHART_FILE}"))
+        charts = (chart_at(file.parent, self.boundary) for file in self.files_matching(f"charts/*/{CHART_FILE}"))
         return {chart.name: chart for chart in charts}
 
     def is_packed(self, name: str) -> bool:
@@ -112,9 +111,15 @@ class Chart:
             return ()
 
 
+@remembered
+def chart_at(folder: Path, boundary: Boundary) -> Chart:
+    """Return the chart in a folder. A subchart that many charts depend on is read only once."""
+    return Chart(folder, boundary)
+
+
 def subchart_folders(folder: Path, boundary: Boundary) -> list[Path]:
     """Return the folders of a chart's file:// dependencies, and the folders in its charts/."""
-    chart = Chart(folder, boundary)
+    chart = chart_at(folder, boundary)
     return [*chart.local_charts.values(), *(subchart.folder for subchart in chart.unpacked.values())]
 
 

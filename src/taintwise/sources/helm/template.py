@@ -83,9 +83,11 @@ def documents_with_sources(programs: Programs, text: str, reported_file: str) ->
     """Yield each object in helm's output, with the template that its `# Source:` comment names."""
     lines, source, looked_at = split_lines(text), "", 0
     for document in programs.documents(text, reported_file):
-        for line in range(max(looked_at, 1), document.origin.line):
+        # The last comment before the object counts, and is usually on the line above the object.
+        for line in reversed(range(max(looked_at, 1), document.origin.line)):
             if lines[line].startswith(_SOURCE_COMMENT) and lines[line - 1].rstrip() == "---":
                 source = lines[line].removeprefix(_SOURCE_COMMENT).strip()
+                break
         looked_at = document.origin.line
         yield document, source
 

@@ -7,7 +7,7 @@ from taintwise.decode.pools.taint_lists import UPPER_CASE_EFFECTS
 from taintwise.formats.documents import dig
 from taintwise.formats.templated import has_placeholder
 from taintwise.model.errors import closest_matches
-from taintwise.model.origins import FieldError, FieldRef, Origin, OriginKind
+from taintwise.model.origins import FieldError, FieldPath, FieldRef, Origin, OriginKind
 from taintwise.model.releases import UnrenderedTaints, UnusedValue
 from taintwise.model.taints import EFFECTS
 from taintwise.sources.helm.chart_files import BuiltChart, alias_of
@@ -18,7 +18,7 @@ from taintwise.sources.helm.values import Values, keys_ending_in
 def taint_lists(values: Values) -> list[UnrenderedTaints]:
     """Return the lists of taints that values files set, such as `nodeGroups[0].taints` of a Cluster API chart."""
     lists = []
-    for key in keys_ending_in("taints", values.merged):
+    for key in values.find_keys(_taint_keys):
         entries = dig(values.merged, *key)
         if not (isinstance(entries, list) and entries and all(dig(entry, "key") for entry in entries)):
             continue
@@ -35,6 +35,10 @@ def taint_lists(values: Values) -> list[UnrenderedTaints]:
                 errors.append(FieldError("invalid-taint", place.below(position, "effect"), message, hint))
         lists.append(UnrenderedTaints(place, taints, tuple(errors)))
     return lists
+
+
+def _taint_keys(data: object) -> list[FieldPath]:
+    return keys_ending_in("taints", data)
 
 
 def lists_outside_subcharts(built: BuiltChart, values: Values) -> Iterator[UnusedValue]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from taintwise.formats.documents import Document, dig
+from taintwise.formats.remembered import remembered
 from taintwise.formats.templated import has_placeholder
 from taintwise.formats.yaml_scalars import as_text
 from taintwise.model.frozen import FrozenMap
@@ -35,13 +36,21 @@ def toleration_lists(values: Values) -> list[WrittenList]:
     """
     origin = Origin(OriginKind.FILE, locator=values)
     lists = []
-    for key in [*keys_ending_in("tolerations", values.merged), *misspelt_keys(values.merged)]:
+    for key in values.find_keys(_toleration_keys_and_misspellings):
         entries = dig(values.merged, *key)
         if isinstance(entries, list) and any(isinstance(entry, dict) and _FIELDS & entry.keys() for entry in entries):
             file = values.locate(key).file
             if file:
                 lists.append(WrittenList(FieldRef(replace(origin, file=file), key), entries))
     return lists
+
+
+def _toleration_keys_and_misspellings(data: object) -> list[FieldPath]:
+    return [*keys_ending_in("tolerations", data), *misspelt_keys(data)]
+
+
+def _node_selector_keys(data: object) -> list[FieldPath]:
+    return keys_ending_in("nodeSelector", data)
 
 
 def misspelt_keys(data: object, path: FieldPath = ()) -> Iterator[FieldPath]:
@@ -51,20 +60,20 @@ def misspelt_keys(data: object, path: FieldPath = ()) -> Iterator[FieldPath]:
     for name, value in data.items():
         if is_misspelt_tolerations(str(name)):
             yield (*path, name)
-        else:
+        elif isinstance(value, dict):
             yield from misspelt_keys(value, (*path, name))
 
 
 def node_selectors(values: Values) -> list[UnrenderedSelector]:
     """Return the node selectors that values files set, or nothing if the tolerations beside them are unknown."""
     # Tolerations in a string or a mapping cannot be read, and may be the ones that go with a selector.
-    for key in keys_ending_in("tolerations", values.merged):
+    for key in values.find_keys(_toleration_keys_and_misspellings):
         tolerations = dig(values.merged, *key)
         is_readable = isinstance(tolerations, list) and all(isinstance(entry, dict) for entry in tolerations)
         if tolerations and not is_readable:
             return []
     selectors = []
-    for key in keys_ending_in("nodeSelector", values.merged):
+    for key in values.find_keys(_node_selector_keys):
         labels, file = dig(values.merged, *key), values.locate(key).file
         if labels and isinstance(labels, dict) and file and not has_placeholder(str(labels)):
             place = FieldRef(Origin(OriginKind.FILE, file, locator=values), key)
@@ -109,7 +118,8 @@ def unused_values(
         return
     rendered: list[Any] = []
     for document in documents:
-        rendered += _tolerations_in(document.data)
+        if document.may_contain(b"tolerations"):
+            rendered += _tolerations_in(document.data)
     written: list[Any] = []
     for entries in lists.values():
         written += entries
@@ -174,10 +184,11 @@ def _mapping_or_empty(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _with_only_keys(document: Document, keys: tuple[str, ...]) -> Iterator[Document]:
-    """Yield a copy of the document with only these top-level keys. Yield nothing if it has none of the keys."""
-    if data := {key: document.data[key] for key in keys if key in document.data}:
-        yield Document("", "", document.origin, None, data)
+@remembered
+def _with_only_keys(document: Document, keys: tuple[str, ...]) -> list[Document]:
+    """Return a copy of the document with only these top-level keys, or nothing if it has none of the keys."""
+    data = {key: document.data[key] for key in keys if key in document.data}
+    return [Document("", "", document.origin, None, data)] if data else []
 
 
 def is_under(key: FieldPath, prefixes: Sequence[FieldPath]) -> bool:

@@ -18,6 +18,7 @@ from taintwise.model.origins import FieldPath, FieldRef, Location
 from taintwise.sources.repository import file_documents
 
 Flag = Literal["set", "set-string", "set-literal", "set-json"]
+KeySearch = Callable[[object], list[FieldPath]]  # returns the paths of the keys that it looks for in some values
 
 _KEY_STEP = re.compile(r"((?:\\.|[^.\[\\])+)|\[([0-9]{1,3})\]")
 _ASSIGNMENT = re.compile(r"((?:\\.|[^=\\])*)=(\{(?:\\.|[^}\\])*\}|(?:\\.|[^,\\])*),?", re.DOTALL)
@@ -100,6 +101,19 @@ class Values:
             values = with_value(values, assignment.path, assignment.typed)
         return values
 
+    def find_keys(self, search: KeySearch) -> list[FieldPath]:
+        """Return the keys that `search` finds in these values, and that are set in `merged`.
+
+        Each layer is searched by itself, and only once for all the releases that share the layer.
+        """
+        keys: list[FieldPath] = []
+        for layer in self.layers:
+            keys += _keys_in_layer(search, layer)
+        for assignment in self.assignments:
+            keys += _keys_in_assignment(search, assignment.key, assignment.value, assignment.flag)
+        # A later layer may have removed a key, or replaced the mapping that held the key.
+        return [key for key in dict.fromkeys(keys) if dig(self.merged, *key) is not None]
+
     def locate(self, path: FieldPath) -> Location:
         """Return the line that set the value at this path, or an empty location if no file did."""
         place = self._place_of(path)
@@ -145,6 +159,17 @@ class Values:
             if not any(assignment.path[: len(key)] == key for key in keys):
                 kept.append(assignment)
         return Values([*self.layers, Document.of_data(layer)], kept)
+
+
+@remembered
+def _keys_in_layer(search: KeySearch, layer: Document) -> list[FieldPath]:
+    return search(layer.data)
+
+
+@remembered
+def _keys_in_assignment(search: KeySearch, key: str, value: str, flag: Flag) -> list[FieldPath]:
+    assignment = SetValue(key, value, flag=flag)
+    return search(with_value({}, assignment.path, assignment.typed))
 
 
 def _up_to_list(path: FieldPath) -> FieldPath:

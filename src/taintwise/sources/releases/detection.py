@@ -74,5 +74,7 @@ def _is_helmfile(source: Source, outcome: object, boundary: Boundary) -> bool:
         text = decode_file(boundary.read(Path(source.path)), source.path)
     except InputError:
         return False
-    lists_releases = _LISTS_RELEASES.search(text) and _NAMES_CHART.search(text)
-    return bool(lists_releases or _LISTS_HELMFILES.search(text) or _HELMFILE_NAME.search(source.path))
+    # Looking for the word first is many times faster than the pattern alone.
+    lists_releases = "releases" in text and _LISTS_RELEASES.search(text) and _NAMES_CHART.search(text)
+    lists_helmfiles = "helmfiles" in text and _LISTS_HELMFILES.search(text)
+    return bool(lists_releases or lists_helmfiles or _HELMFILE_NAME.search(source.path))

@@ -3,6 +3,7 @@
 import re
 
 from taintwise.formats.git import WorkTree
+from taintwise.formats.remembered import remembered
 from taintwise.sources.cache.downloads import GitRevision
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
@@ -26,6 +27,7 @@ def argo_revision(url: str, revision: str) -> GitRevision:
     return GitRevision(url, revision or "HEAD", is_range=_RANGE.search(revision) is not None)
 
 
+@remembered
 def is_fixed(revision: str, work_tree: WorkTree) -> bool:
     """Return whether the revision is a tag or a commit, which a change to the working folder does not reach.
 
