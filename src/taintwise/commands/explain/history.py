@@ -6,6 +6,7 @@ A *report* is one message about a pod, such as a FailedScheduling event or an er
 
 import re
 import shlex
+from typing import NamedTuple
 
 from taintwise.commands.explain.result import Explanation, Progress
 from taintwise.model.scheduling_reports import ReportedOutcome, Reporter, SchedulingReport
@@ -14,27 +15,42 @@ from taintwise.model.workloads import Pod, Workload
 
 # A cloud normally delivers a node in a few minutes. After that, waiting is no longer a sufficient answer.
 _NODE_EXPECTED_WITHIN = 5 * 60
-# The cause and the remedy for each reason of `kubectl drain`. The first pattern that matches wins.
+
+
+class DrainReason(NamedTuple):
+    """Why `kubectl drain` could not remove a pod."""
+
+    code: str  # baselines store this, so it must not change
+    cause: str  # a clause
+    remedy: str  # whole sentences
+
+
+# The first pattern that matches kubectl's message wins.
 _DRAIN_REASONS = {
-    r"more than one PodDisruptionBudget": (
+    r"more than one PodDisruptionBudget": DrainReason(
+        "several-pdbs",
         "several PodDisruptionBudgets cover the pod, and eviction allows only one",
         "Narrow their selectors, so that one PodDisruptionBudget covers each pod.",
     ),
-    r"disruption budget": (
+    r"disruption budget": DrainReason(
+        "pdb",
         "its PodDisruptionBudget allows 0 disruptions",
         "Run kubectl get pdb -A to find the PodDisruptionBudget. If another replica is Pending or not ready, fix "
         "that replica first. If the PDB requires every replica, as minAvailable: 1 does for a single replica, run "
         "more replicas or change the PDB to maxUnavailable: 1.",
     ),
-    r"--ignore-daemonsets": (
+    r"--ignore-daemonsets": DrainReason(
+        "daemonset",
         "a DaemonSet owns the pod",
         "Add --ignore-daemonsets, which leaves such pods running on the node.",
     ),
-    r"--delete-(?:emptydir|local)-data": (
+    r"--delete-(?:emptydir|local)-data": DrainReason(
+        "emptydir",
         "the pod has an emptyDir volume",
         "If the data in that volume may be lost, add --delete-emptydir-data.",
     ),
-    r"--force": (
+    r"--force": DrainReason(
+        "no-controller",
         "the pod has no controller, so nothing would recreate it",
         "Recreate the pod on another node yourself, and then add --force.",
     ),
@@ -57,7 +73,7 @@ def explain_progress(workload: Workload, pod: Pod) -> Explanation | None:
     """
     ref = workload.ref
     if refused := report_with(pod, ReportedOutcome.NOT_EVICTED):
-        cause, remedy = drain_cause_and_remedy(refused)
+        _, cause, remedy = drain_reason(refused)
         return Explanation(
             object=ref,
             workload=ref,
@@ -138,12 +154,13 @@ def explain_not_started(workload: Workload, pod: Pod) -> Explanation:
     )
 
 
-def drain_cause_and_remedy(report: SchedulingReport) -> tuple[str, str]:
-    """Return why `kubectl drain` could not remove a pod, as a clause, and what to do, as sentences."""
-    for pattern, cause_and_remedy in _DRAIN_REASONS.items():
+def drain_reason(report: SchedulingReport) -> DrainReason:
+    """Return why `kubectl drain` could not remove a pod, and what to do."""
+    for pattern, reason in _DRAIN_REASONS.items():
         if re.search(pattern, report.message):
-            return cause_and_remedy
-    return report.message, "Run kubectl describe pod to see whether the pod is stuck Terminating, and why."
+            return reason
+    remedy = "Run kubectl describe pod to see whether the pod is stuck Terminating, and why."
+    return DrainReason("other", report.message, remedy)
 
 
 def overdue_node_note(pod: Pod) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from taintwise.formats.documents import dig
 from taintwise.model.origins import FieldError, FieldRef, Origin, OriginKind, format_field_path
-from taintwise.sources.helm.values import Values, keys_ending_in
+from taintwise.sources.helm.value_lists import TOLERATION_FIELDS, toleration_keys_and_misspellings
+from taintwise.sources.helm.values import Values
 
-_TOLERATION_FIELDS = frozenset({"key", "operator", "value", "effect", "tolerationSeconds"})
 # Charts copy these values into Kubernetes fields that cannot hold tolerations.
 _FIELDS_WITHOUT_TOLERATIONS = frozenset(
     {"affinity", "nodeAffinity", "podAffinity", "podAntiAffinity", "nodeSelector", "podAnnotations", "podLabels"}
@@ -19,7 +19,7 @@ def misshapen_tolerations(values: Values) -> Iterator[FieldError]:
 
     A map of named tolerations, such as `tolerations: {gpu: {key: gpu}}`, is accepted, because some charts read it.
     """
-    for key in keys_ending_in("tolerations", values.merged):
+    for key in values.find_keys(toleration_keys_and_misspellings):
         written, file = dig(values.merged, *key), values.locate(key).file
         if not (written and file):
             continue
@@ -40,6 +40,6 @@ def misshapen_tolerations(values: Values) -> Iterator[FieldError]:
 
 def _is_one_toleration(value: object) -> bool:
     """Return whether a value is a map with only the fields of a toleration, such as `{key: gpu, operator: Exists}`."""
-    if not isinstance(value, dict) or not value.keys() <= _TOLERATION_FIELDS:
+    if not isinstance(value, dict) or not value.keys() <= TOLERATION_FIELDS:
         return False
     return not any(isinstance(field, dict | list) for field in value.values())

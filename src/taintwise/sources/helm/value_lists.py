@@ -18,7 +18,7 @@ from taintwise.sources.helm.chart_files import BuiltChart, alias_of
 from taintwise.sources.helm.installed_chart import InstalledChart
 from taintwise.sources.helm.values import Values, keys_ending_in, merge
 
-_FIELDS = frozenset({"key", "operator", "value", "effect", "tolerationSeconds"})
+TOLERATION_FIELDS = frozenset({"key", "operator", "value", "effect", "tolerationSeconds"})
 _REFERENCE = re.compile(rb"\.Values\.((?:\w+\.)*\w*[tT]olerations)\b")
 
 
@@ -36,16 +36,19 @@ def toleration_lists(values: Values) -> list[WrittenList]:
     """
     origin = Origin(OriginKind.FILE, locator=values)
     lists = []
-    for key in values.find_keys(_toleration_keys_and_misspellings):
+    for key in values.find_keys(toleration_keys_and_misspellings):
         entries = dig(values.merged, *key)
-        if isinstance(entries, list) and any(isinstance(entry, dict) and _FIELDS & entry.keys() for entry in entries):
+        if isinstance(entries, list) and any(
+            isinstance(entry, dict) and TOLERATION_FIELDS & entry.keys() for entry in entries
+        ):
             file = values.locate(key).file
             if file:
                 lists.append(WrittenList(FieldRef(replace(origin, file=file), key), entries))
     return lists
 
 
-def _toleration_keys_and_misspellings(data: object) -> list[FieldPath]:
+def toleration_keys_and_misspellings(data: object) -> list[FieldPath]:
+    """Return the paths of keys such as `tolerations` and `extraTolerations`, and of their misspellings."""
     return [*keys_ending_in("tolerations", data), *misspelt_keys(data)]
 
 
@@ -67,7 +70,7 @@ def misspelt_keys(data: object, path: FieldPath = ()) -> Iterator[FieldPath]:
 def node_selectors(values: Values) -> list[UnrenderedSelector]:
     """Return the node selectors that values files set, or nothing if the tolerations beside them are unknown."""
     # Tolerations in a string or a mapping cannot be read, and may be the ones that go with a selector.
-    for key in values.find_keys(_toleration_keys_and_misspellings):
+    for key in values.find_keys(toleration_keys_and_misspellings):
         tolerations = dig(values.merged, *key)
         is_readable = isinstance(tolerations, list) and all(isinstance(entry, dict) for entry in tolerations)
         if tolerations and not is_readable:

@@ -35,13 +35,13 @@ def _check_cluster(state: ClusterState) -> Iterator[tuple[Workload, Diagnostic]]
             if not pod.reports or workload in reported:
                 continue
             # Imported here, because most inputs have no events and `check` must start quickly.
-            from taintwise.commands.explain.history import drain_cause_and_remedy, report_with
+            from taintwise.commands.explain.history import drain_reason, report_with
 
             if report := report_with(pod, ReportedOutcome.NOT_EVICTED):
-                cause, remedy = drain_cause_and_remedy(report)
+                code, cause, remedy = drain_reason(report)
                 message = f"kubectl drain cannot remove pod {pod.key}: {cause}."
                 reported.add(workload)
-                yield workload, Diagnostic(Severity.WARNING, workload.place(), message, remedy, causes=(cause,))
+                yield workload, Diagnostic(Severity.WARNING, workload.place(), message, remedy, causes=(code,))
 
 
 def _check_budgets(state: ClusterState) -> Iterator[tuple[Workload, Diagnostic]]:
