@@ -5,13 +5,13 @@ same limits and timers as a real loop.
 """
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from taintwise.model.frozen import FrozenMap
 from taintwise.model.nodes import Node
 from taintwise.model.policy import Policy
-from taintwise.model.taints import Taint
 from taintwise.model.workloads import ObjectRef, Pod
 from taintwise.reconcile.actions import Action
 from taintwise.reconcile.drain.request import DrainRequest
@@ -25,7 +25,7 @@ from taintwise.reconcile.node_record import (
     record_or_rebuilt,
     with_record,
 )
-from taintwise.reconcile.overrides import OVERRIDE_ANNOTATION, override_of
+from taintwise.reconcile.overrides import OVERRIDE_ANNOTATION
 from taintwise.reconcile.pending_pods import INJECT_RULE, Injection
 from taintwise.reconcile.plan import Plan
 from taintwise.reconcile.reconciler import reconcile
@@ -42,6 +42,13 @@ def dry_rules(policy: Policy) -> set[str]:
     if policy.evict and policy.evict.dry_run:
         rules.add(EVICT_RULE)
     return rules
+
+
+class _Write(NamedTuple):
+    """A write to a node that a dry run did not send."""
+
+    before: Node  # the real node at the time of the write
+    after: Node
 
 
 class DryRun(ControlLoop):
@@ -61,8 +68,7 @@ class DryRun(ControlLoop):
         is_beside: bool = False,
         is_single_pass: bool = False,
     ) -> None:
-        # By node name: the node as it would have been written, and the taints that the write would have removed.
-        self._written: dict[str, tuple[Node, frozenset[Taint]]] = {}
+        self._written: dict[str, _Write] = {}  # by node name
         self._injected: set[str] = set()  # the pods whose injection was reported already
         self._reported_rules = dry_rules(policy) if is_beside else None  # None means every rule
         policy = replace(policy, inject=tuple(entry for entry in policy.inject if entry.dry_run or not is_beside))
@@ -75,8 +81,7 @@ class DryRun(ControlLoop):
             self._injected.add(plan.pod.key)
             return self.reportable([plan.action] if is_new else [])
         if plan.needs_write:
-            removed = frozenset(self.state.nodes[plan.node.name].taints) - frozenset(plan.wanted.taints)
-            self._written[plan.node.name] = (plan.wanted, removed)
+            self._written[plan.node.name] = _Write(self.state.nodes[plan.node.name], plan.wanted)
             self.node_changed(plan.node, self.node(plan.node.name))
         self.written(plan)
         for eviction in plan.evictions:
@@ -95,25 +100,26 @@ class DryRun(ControlLoop):
         if node is None or name not in self._written:
             self._written.pop(name, None)
             return node
-        written, removed = self._written[name]
+        before, written = self._written[name]
+        removed = frozenset(before.taints) - frozenset(written.taints)
         taints = tuple(taint for taint in node.taints if taint not in removed)
-        shown = replace(node, taints=taints, annotations=self._annotations_after(node, written))
+        shown = replace(node, taints=taints, annotations=self._annotations_after(node, before, written))
         shown = with_record(shown, record_or_rebuilt(node, self.rules.policy, 0), record_of(written))
         # Use the record's exact text. Decoding turns an integer time into a float, which would look like a change.
         record_text = {key: value for key, value in written.annotations.items() if key == RECORD_ANNOTATION}
         return replace(shown, annotations=FrozenMap(shown.annotations | record_text))
 
-    def _annotations_after(self, node: Node, written: Node) -> FrozenMap[str, str]:
+    def _annotations_after(self, node: Node, before: Node, written: Node) -> FrozenMap[str, str]:
         """Return the node's annotations, plus the gates' ready annotations, minus an override that was removed."""
         ready_keys: set[str] = set()
         for gate in self.rules.gates:
             ready_keys.update(gate.ready_annotations)
         annotations = {key: value for key, value in written.annotations.items() if key in ready_keys}
         annotations.update(node.annotations)
-        if OVERRIDE_ANNOTATION not in written.annotations:
-            override = override_of(node)
-            if override and override.until <= self.clock():
-                del annotations[OVERRIDE_ANNOTATION]
+        # An override that someone has set or changed since the write is not the override that the write removed.
+        is_same_override = node.annotations.get(OVERRIDE_ANNOTATION) == before.annotations.get(OVERRIDE_ANNOTATION)
+        if is_same_override and OVERRIDE_ANNOTATION not in written.annotations:
+            annotations.pop(OVERRIDE_ANNOTATION, None)
         return FrozenMap(annotations)
 
     def pod_changed(self, old: Pod | None, new: Pod | None, owner: ObjectRef) -> None:
