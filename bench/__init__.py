@@ -1,1 +1,1 @@
-"""The benchmark. Each group of rows is a module with a `rows` function; docs/performance.md has the results."""
+"""The benchmark. Each group of rows is a module with a `rows` function; docs/project/performance.md has the results."""

@@ -1,4 +1,4 @@
-"""taintwise's answers, compared with what the real Karpenter did. docs/proof.md describes the method.
+"""taintwise's answers, compared with what the real Karpenter did. docs/project/accuracy.md describes the method.
 
 `make test` replays a recording, and needs no binary. `make conformance` runs the program that KARPENTER names.
 """

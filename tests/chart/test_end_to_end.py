@@ -11,7 +11,7 @@ from controlplane import ControlPlane, stays, wait_until
 from controlplane import manifests as m
 from support.cli import ROOT
 
-GUIDE = (ROOT / "docs" / "deploy.md").read_text()
+GUIDE = (ROOT / "docs/controller/install.md").read_text()
 SHUT = m.taint("example.com/net")
 GATES = [{"name": "net", "daemonSets": ["default/agent"], "taint": SHUT, "stableFor": "0s"}]
 AGENT = m.daemonset("agent", tolerations=[m.toleration()])

@@ -87,8 +87,8 @@ def test_each_alert_fires_for_its_own_fault_alone_and_only_after_its_time(evalua
 
 
 def test_each_alert_and_each_alarm_has_its_section():
-    headings = re.findall(r"^#+ (.*)", (ROOT / "docs" / "troubleshooting.md").read_text(), re.MULTILINE)
-    warnings = (ROOT / "docs" / "controller.md").read_text().split("| Reason | Meaning |")[1].split("\n\n")[0]
+    headings = re.findall(r"^#+ (.*)", (ROOT / "docs/on-call/troubleshooting.md").read_text(), re.MULTILINE)
+    warnings = (ROOT / "docs/controller/operations.md").read_text().split("| Reason | Meaning |")[1].split("\n\n")[0]
     alarms = re.findall(r"`([A-Z]\w+)`", " ".join(re.findall(r"^\|[^|]*", warnings, re.MULTILINE)))
     assert "GateStuck" in alarms
     wanted = {section for *_, section in FAULTS.values()} | {alarm.lower() for alarm in alarms}

@@ -45,7 +45,7 @@ def test_type_checkers_see_the_same_exports_as_a_star_import():
 
 
 def test_the_manual_names_every_function():
-    manual = (ROOT / "docs" / "api.md").read_text()
+    manual = (ROOT / "docs/reference/python-api.md").read_text()
     assert [name for name in FUNCTIONS if f"`{name}" not in manual] == []
 
 

@@ -68,7 +68,7 @@ def test_every_type_inside_a_result_is_exported():
 
 
 def test_the_manual_names_every_type():
-    manual = (ROOT / "docs" / "api.md").read_text()
+    manual = (ROOT / "docs/reference/python-api.md").read_text()
     assert [public_type for public_type in TYPES if f"`{public_type.__name__}`" not in manual] == []
 
 

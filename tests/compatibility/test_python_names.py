@@ -1,4 +1,4 @@
-"""The Python names that docs/api.md shows at release 484b917 still work.
+"""The Python names that docs/reference/python-api.md shows at release 484b917 still work.
 
 Everything is reached through `import taintwise`, so an internal module can move or change freely.
 """

@@ -108,7 +108,7 @@ def test_every_example_has_a_fault():
 
 
 def test_the_architecture_page_names_files_that_exist():
-    page = (ROOT / "docs" / "architecture.md").read_text()
+    page = (ROOT / "docs/project/architecture.md").read_text()
     paths = re.findall(r"`(\w+/[\w/.]+)`", page)
     missing = [path for path in paths if not (ROOT / "src/taintwise" / path).exists() and not (ROOT / path).exists()]
     assert paths
