@@ -1,4 +1,4 @@
-"""taintwise's answers, compared with what the real cluster-autoscaler did. docs/project/accuracy.md describes the method.
+"""taintwise's answers, compared with what the real cluster-autoscaler did. See docs/project/accuracy.md.
 
 `make test` replays a recording, and needs no binary. `make conformance` runs the program that CLUSTER_AUTOSCALER names.
 """

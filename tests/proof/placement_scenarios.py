@@ -116,7 +116,7 @@ def _break_ties(residents, dice):
 
 
 class _Dice(random.Random):
-    """It leaves out the few things on which releases differ. Each is marked here and listed in docs/project/accuracy.md."""
+    """It leaves out the few things on which releases differ. Each is marked here; see docs/project/accuracy.md."""
 
     def __init__(self, seed, version):
         super().__init__(seed)

@@ -10,5 +10,6 @@ and it grows the group if the scheduler would put the pod on that template. The 
 So the answer is yes only if the template takes the pod, and the node that really arrives takes the pod too.
 
 `scale_up` is the entry point. `groups` matches the groups in the status ConfigMap to nodes and pools, `copies` covers
-the first two templates, and `tags` covers the third. docs/project/accuracy.md says how the model is tested against the program.
+the first two templates, and `tags` covers the third. docs/project/accuracy.md says how the model is tested against
+the program.
 """

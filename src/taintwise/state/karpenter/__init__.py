@@ -8,5 +8,6 @@ and taintwise does not. So taintwise works with two lists, and the answer is unk
 - The *possible* types cover every type that might exist. The answer is no if every possible type certainly fails.
 
 `launch` is the entry point. `labels` compares requirements, `machines` makes the two lists, `daemons` adds up the
-DaemonSets, and `room` compares sizes and limits. docs/project/accuracy.md says how the model is tested against Karpenter itself.
+DaemonSets, and `room` compares sizes and limits. docs/project/accuracy.md says how the model is tested against
+Karpenter itself.
 """
