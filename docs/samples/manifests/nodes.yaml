@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: Node
+metadata:
+  name: web-1
+spec:
+  taints:
+  - {key: dedicated, value: web, effect: NoSchedule}

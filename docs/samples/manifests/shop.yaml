@@ -1,0 +1,15 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: shop
+spec:
+  selector:
+    matchLabels: {app: shop}
+  template:
+    metadata:
+      labels: {app: shop}
+    spec:
+      containers:
+      - {name: shop, image: registry.example.com/shop:1.0}
+      tolerations:
+      - {key: dedicated, value: wbe, effect: NoSchedule}
