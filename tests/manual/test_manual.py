@@ -41,7 +41,7 @@ def clone(tmp_path):
 
 
 @pages_with("console")
-def test_a_session_prints_what_the_page_shows(page, clone):
+def test_a_session_prints_what_the_page_shows(page, clone, renderers):
     for block in blocks(page, "console"):
         for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
             program, *arguments = shlex.split(command)
