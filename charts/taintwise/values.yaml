@@ -67,7 +67,7 @@ metrics:
     # Labels for the PrometheusRule, so that your Prometheus selects it.
     labels: {}
     # The URL where your on-call engineers can read this page of the manual. Each alert links to a section of the page.
-    runbookUrl: docs/on-call/troubleshooting.md
+    runbookUrl: docs/on-call/alarms.md
   dashboard:
     # Create a ConfigMap with a Grafana dashboard.
     enabled: false

@@ -1,6 +1,6 @@
 {{- if .Values.metrics.alerts.enabled }}
 {{- $ours := printf "namespace=%q,service=\"%s-metrics\"" .Release.Namespace (include "taintwise.name" .) -}}
-{{- $page := .Values.metrics.alerts.runbookUrl | default "docs/on-call/troubleshooting.md" -}}
+{{- $page := .Values.metrics.alerts.runbookUrl | default "docs/on-call/alarms.md" -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
