@@ -11,7 +11,8 @@ from controlplane import ControlPlane, stays, wait_until
 from controlplane import manifests as m
 from support.cli import ROOT
 
-GUIDE = (ROOT / "docs/controller/install.md").read_text()
+INSTALL_GUIDE = (ROOT / "docs/controller/install.md").read_text()
+UNINSTALL_GUIDE = (ROOT / "docs/controller/uninstall.md").read_text()
 SHUT = m.taint("example.com/net")
 GATES = [{"name": "net", "daemonSets": ["default/agent"], "taint": SHUT, "stableFor": "0s"}]
 AGENT = m.daemonset("agent", tolerations=[m.toleration()])
@@ -72,7 +73,7 @@ def test_inject_rescues_a_pending_add_on_where_every_node_is_tainted(plane, inst
     plane.add_nodes(*nodes)
     plane.client.create(m.deployment("coredns", "kube-system"))
     wait_until(lambda: plane.client.list("Event", "kube-system", fields="reason=FailedScheduling"))
-    values = yaml.safe_load(re.search(r"# all-tainted.yaml\n(.*?)```", GUIDE, re.DOTALL)[1])
+    values = yaml.safe_load(re.search(r"# all-tainted.yaml\n(.*?)```", INSTALL_GUIDE, re.DOTALL)[1])
 
     release = install(plane, **values, webhook={"enabled": has_webhook})
     wait_until(lambda: places(plane, "app.kubernetes.io/name=taintwise") == ["a", "a"])
@@ -111,7 +112,7 @@ def test_nodes_and_pods_come_while_it_is_down_and_the_runbook_leaves_no_taint_be
     assert submit(plane, m.pod("late"), dry_run=False).status == 201
     wait_until(lambda: plane.client.get("Pod", "late")["spec"].get("nodeName") == "open")
 
-    runbook = re.search(r"## Rolling back\n.*?```sh\n(.*?)```", GUIDE, re.DOTALL)[1]
+    runbook = re.search(r"## Remove the controller and its taints\n.*?```sh\n(.*?)```", UNINSTALL_GUIDE, re.DOTALL)[1]
     environment = shell_environment(plane)
     done = subprocess.run(["sh", "-ec", runbook], env=environment, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -10,7 +10,7 @@ from chart.release import of_kind, render
 from controlplane.binaries import promtool
 from support.cli import ROOT
 
-PAGE = "https://wiki.example.com/troubleshooting"
+PAGE = "https://wiki.example.com/alarms"
 VALUES = {"metrics": {"alerts": {"enabled": True, "runbookUrl": PAGE}, "dashboard": {"enabled": True}}}
 OURS = {"namespace": "taintwise", "service": "taintwise-metrics"}
 HEALTHY = {
@@ -86,11 +86,25 @@ def test_each_alert_fires_for_its_own_fault_alone_and_only_after_its_time(evalua
     evaluate(groups, tests)
 
 
+def controller_alarms():
+    """Return the names of the alarms that the controller's source raises, such as GateStuck."""
+    source = ROOT / "src/taintwise"
+    alarms = set()
+    for path in [*(source / "controller").rglob("*.py"), *(source / "reconcile").rglob("*.py")]:
+        # `taintwise drain` serves no metrics, so no alert links to its alarm.
+        if path.is_relative_to(source / "reconcile/drain"):
+            continue
+        for line in path.read_text().splitlines():
+            if re.search(r"alarm|Backoff\(", line, re.IGNORECASE):
+                alarms.update(re.findall(r'"((?:[A-Z][a-z]+){2,})"', line))
+    return alarms
+
+
 def test_each_alert_and_each_alarm_has_its_section():
-    headings = re.findall(r"^#+ (.*)", (ROOT / "docs/on-call/troubleshooting.md").read_text(), re.MULTILINE)
-    warnings = (ROOT / "docs/controller/operations.md").read_text().split("| Reason | Meaning |")[1].split("\n\n")[0]
-    alarms = re.findall(r"`([A-Z]\w+)`", " ".join(re.findall(r"^\|[^|]*", warnings, re.MULTILINE)))
-    assert "GateStuck" in alarms
+    headings = re.findall(r"^#+ (.*)", (ROOT / "docs/on-call/alarms.md").read_text(), re.MULTILINE)
+    alarms = controller_alarms()
+    # Each of these is raised in a different way, so together they show that the search still works.
+    assert alarms >= {"GateStuck", "EvictionBlocked", "EvictionImpossible", "ReplacementReturned"}
     wanted = {section for *_, section in FAULTS.values()} | {alarm.lower() for alarm in alarms}
     assert wanted - {each.lower().replace(" ", "-") for each in headings} == set()
 
@@ -102,7 +116,7 @@ def test_every_query_of_the_dashboard_gives_a_result(evaluate):
     panels = json.loads(holder["data"]["taintwise.json"])["panels"]
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
     names = {name for query in queries for name in re.findall(r"taintwise_\w+", query)}
-    documented = "".join((ROOT / "docs" / page).read_text() for page in ("controller.md", "webhook.md"))
+    documented = (ROOT / "docs/reference/metrics.md").read_text()
     assert [name for name in names if f"`{name.removesuffix('_bucket')}`" not in documented] == []
     inputs = series({name + '{le="+Inf"}' * name.endswith("_bucket"): "1+1x10" for name in names})
     filled = (query.replace("$namespace", "taintwise").replace("$__rate_interval", "5m") for query in queries)

@@ -141,7 +141,7 @@ def test_cert_managers_objects_refer_to_each_other():
 
 def test_the_alerts_name_metrics_that_are_documented():
     named = set(re.findall(r"taintwise_\w+", json.dumps(of_kind(render(EVERYTHING), "PrometheusRule"))))
-    documented = "".join((ROOT / "docs" / page).read_text() for page in ("controller.md", "webhook.md"))
+    documented = (ROOT / "docs/reference/metrics.md").read_text()
     assert named
     assert [name for name in named if f"`{name}`" not in documented] == []
 
