@@ -69,7 +69,7 @@ def test_a_ready_row_promises_nothing():
 
 def test_the_pasted_nodes_name_the_taint_that_the_scheduler_does_not():
     text = "0/1 nodes are available: 1 node(s) had untolerated taint(s).\nTaints: team=a:NoSchedule\n"
-    assert pending(text).explanations[0].cause == "it does not tolerate team=a:NoSchedule"
+    assert pending(text).explanations[0].cause == "the pod does not tolerate team=a:NoSchedule"
 
 
 def test_a_budget_that_allows_no_disruption_is_named():

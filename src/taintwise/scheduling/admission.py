@@ -226,7 +226,7 @@ def _with_selector(shape: PodShape, selector: Labels, owner: str) -> tuple[PodSh
     """
     for key, value in selector.items():
         if shape.node_selector.get(key, value) != value:
-            return shape, f"its nodeSelector has {key}={shape.node_selector[key]}, but {owner} needs {value}"
+            return shape, f"the pod's nodeSelector has {key}={shape.node_selector[key]}, but {owner} needs {value}"
     return replace(shape, node_selector=FrozenMap(shape.node_selector | selector)), ""
 
 

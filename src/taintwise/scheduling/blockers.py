@@ -56,8 +56,8 @@ class Blocker(Struct, frozen=True, cache_hash=True):
 
     @property
     def clause(self) -> str:
-        """The detail as a full clause, such as "it does not tolerate gpu:NoSchedule"."""
-        return f"it {self.detail}" if self.filter is Filter.TAINTS else self.detail
+        """The detail as a full clause, such as "the pod does not tolerate gpu:NoSchedule"."""
+        return f"the pod {self.detail}" if self.filter is Filter.TAINTS else self.detail
 
 
 Refusal = tuple[Blocker, NodeSet]  # a blocker, and the nodes that it applies to

@@ -152,13 +152,13 @@ def _objections(
         too_small = [resource for resource, quota in quotas.items() if requests.get(resource, 0) > quota]
         if taints := list(untolerated(shape.tolerations + flavor.tolerations, flavor.node_taints)):
             objections[name] = (
-                f"it does not tolerate {join_words(taints)} in the nodeTaints of flavor {name}",
+                f"the pod does not tolerate {join_words(taints)} in the nodeTaints of flavor {name}",
                 f"If the pod should use that flavor, add the toleration {Toleration.of(taints[0])} to the pod, "
                 f"or to the tolerations of ResourceFlavor {name}.",
             )
         elif not _allows_labels(shape, flavor.node_labels):
             objections[name] = (
-                f"its nodeSelector or node affinity contradicts the nodeLabels of flavor {name}",
+                f"the pod's nodeSelector or node affinity contradicts the nodeLabels of flavor {name}",
                 f"Change the pod's nodeSelector or node affinity to allow the nodeLabels of ResourceFlavor {name}.",
             )
         elif too_small and not queue.can_borrow:

@@ -86,7 +86,7 @@ def quota_refusal(
                 needed, in_use, hard = (_format(key, values[key]) for values in (wanted, used, quota.hard))
                 figures.append(f"{key} (it needs {needed}, and {in_use} of {hard} is in use)")
             return QuotaRefusal(
-                f"it would exceed ResourceQuota {name} in {join_words(figures)}",
+                f"the pod would exceed ResourceQuota {name} in {join_words(figures)}",
                 f"Raise {join_words(exceeded)} in ResourceQuota {name}, request less, or free some of the quota in "
                 f"namespace {template.namespace}. More nodes do not help.",
             )

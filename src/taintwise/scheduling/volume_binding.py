@@ -57,7 +57,7 @@ class Binding(Struct, frozen=True):
         storage_class = f"StorageClass {self.class_name}" if self.class_name else "no StorageClass"
         if self.can_provision:
             places = " or ".join(map(str, self.topologies or ()))
-            detail = f"its {self.title} has {storage_class}, which creates volumes only for nodes with {places}"
+            detail = f"the pod's {self.title} has {storage_class}, which creates volumes only for nodes with {places}"
             remedy = f"add the nodes' zone to the allowedTopologies of {storage_class}, or use another StorageClass"
         else:
             detail = f"the node can access no free PersistentVolume that matches its {self.title} ({storage_class})"
@@ -111,9 +111,9 @@ def scheduler_order(failure: Blocker) -> tuple[bool, bool]:
 def _failed(title: str, claim: Claim, problem: str, remedy: str, reason: str = _UNBOUND_IMMEDIATE) -> Binding:
     """Return the binding of a claim that keeps the pod off every node.
 
-    `problem` completes "its claim data ...". `reason` is the text of the scheduler's event.
+    `problem` completes "the pod's claim data ...". `reason` is the text of the scheduler's event.
     """
-    detail = f"its {title} {problem}"
+    detail = f"the pod's {title} {problem}"
     blocker = Blocker(Filter.VOLUMES, reason, detail, subject=claim.name, cause=BlockerCause.CLAIM, remedy=remedy)
     return Binding(title, claim, failure=blocker)
 
@@ -140,7 +140,9 @@ def _binding(cluster: Cluster, title: str, claim: Claim, key: tuple[str, str] | 
     if storage_class is None and claim.storage_class != "" and not _has_all_classes(cluster, claim):
         return _with_unseen_class(cluster, title, claim, class_name, key)
     if storage_class is not None and storage_class.waits_for_pod is None:
-        unknown = f"its {title} is not bound, and the input lacks the volumeBindingMode of StorageClass {class_name}"
+        unknown = (
+            f"the pod's {title} is not bound, and the input lacks the volumeBindingMode of StorageClass {class_name}"
+        )
         if claim.state is ClaimState.PLANNED:
             return Binding(title, claim, assumption=_USABLE_ANYWHERE)
         return Binding(title, claim, unknown=unknown)
@@ -166,8 +168,8 @@ def _with_unseen_class(
         free_volumes = _free_volumes(cluster, claim, class_name, key) if class_name else ()
         if free_volumes or not (class_name and cluster.storage_classes):
             return Binding(title, claim, assumption=_USABLE_ANYWHERE)
-    which = f"its StorageClass {class_name}" if class_name else "the default StorageClass"
-    return Binding(title, claim, unknown=f"its {title} is not bound, and {which} is not in the input")
+    which = f"the pod's StorageClass {class_name}" if class_name else "the default StorageClass"
+    return Binding(title, claim, unknown=f"the pod's {title} is not bound, and {which} is not in the input")
 
 
 def _with_known_class(
@@ -188,13 +190,16 @@ def _with_known_class(
         can_provision = can_provision and not free_volumes
     elif claim.selected_node:
         unknown = (
-            f"its {title} waits for {storage_class.provisioner} to create a volume for node {claim.selected_node}; "
+            f"the pod's {title} waits for {storage_class.provisioner} to create a volume "
+            f"for node {claim.selected_node}; "
             f"kubectl describe pvc {claim.name} shows why"
         )
         return Binding(title, claim, unknown=unknown)
 
     if not can_provision and not _has_all_volumes(cluster, class_name):
-        unknown = f"its {title} needs an existing PersistentVolume, and the input does not show which volumes are free"
+        unknown = (
+            f"the pod's {title} needs an existing PersistentVolume, and the input does not show which volumes are free"
+        )
         return Binding(title, claim, unknown=unknown)
     assumption = ""
     if can_provision:

@@ -109,7 +109,9 @@ def _fit_by_nodes(state: ClusterState, requests: dict[str, int], pool: Pool, mod
         elif not all(resource in size for size in sizes):
             continue
         on_nodes = f"at most {format_amount(resource, largest)}" if largest else "none"
-        detail = f"it requests {format_amount(resource, requested)} of {resource}, and the pool's nodes have {on_nodes}"
+        detail = (
+            f"the pod requests {format_amount(resource, requested)} of {resource}, and the pool's nodes have {on_nodes}"
+        )
         blockers.append(Blocker(Filter.RESOURCES, f"Insufficient {resource}", detail, subject=resource))
     return PoolFit(tuple(blockers)) if blockers else PoolFit.unknown(*unknowns)
 

@@ -66,7 +66,7 @@ def test_a_gpu_in_use_is_not_blamed_on_the_device_plugin(tmp_path):
 
 def test_the_tainted_node_that_has_the_gpu_is_the_nearest(tmp_path):
     nodes = [m.node("cpu"), with_gpus(m.node("gpu", taints=[m.taint("ml")]), 1)]
-    assert ask(tmp_path, "pod/p", *nodes, gpu_pod("p")).cause == "it does not tolerate ml:NoSchedule"
+    assert ask(tmp_path, "pod/p", *nodes, gpu_pod("p")).cause == "the pod does not tolerate ml:NoSchedule"
 
 
 def test_the_condition_behind_a_health_taint_is_quoted(tmp_path):

@@ -59,7 +59,7 @@ def test_of_two_objects_with_one_name_the_worse_is_shown(tmp_path):
     [
         (["deploy", "web", "-n", "blog"], 0, "schedulable Deployment blog/web"),
         (["node/node-a"], 0, "The taint blocks 1 Pending pod: default/api-5d8f7-x."),
-        (["--pending"], 1, "1 pod: it does not tolerate gpu:NoSchedule"),
+        (["--pending"], 1, "1 pod: the pod does not tolerate gpu:NoSchedule"),
         (["--pending", "-l", "app=web"], 0, "No pod waits for a node."),
         (["deploy/wbe"], 2, "did you mean web"),
         (["deploy/api", "--cluster-name", "prod"], 2, "--cluster-name"),

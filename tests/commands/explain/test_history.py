@@ -110,7 +110,10 @@ def test_the_schedulers_message_overrules_a_node_that_seems_to_fit(tmp_path):
         ),
         ("1 node(s) had untolerated taint {team: db}, 2 Insufficient cpu", "Insufficient cpu"),
         ("2 Insufficient cpu, 1 node(s) had volume node affinity conflict", "node(s) had volume"),
-        ("2 Insufficient nvidia.com/gpu, 1 node(s) had untolerated taint {nvidia.com/gpu: x}", "it does not tolerate"),
+        (
+            "2 Insufficient nvidia.com/gpu, 1 node(s) had untolerated taint {nvidia.com/gpu: x}",
+            "the pod does not tolerate",
+        ),
     ],
 )
 def test_the_nearest_miss_is_the_cause(tmp_path, reasons, cause):

@@ -75,7 +75,9 @@ def _heading(explanation: Explanation, style: Style) -> Iterator[str]:
     yield f"{answer} {style.paint(explanation.object.title + where, 'bold')}"
     yield style.wrap(explanation.summary, "   = ")
     if explanation.scheduler_message:
-        yield style.wrap(f"The scheduler says: {explanation.scheduler_message}", "   = ")
+        # The message is quoted only if the answer comes from the pod's events. Otherwise taintwise predicts it.
+        lead = "The scheduler says" if explanation.is_reported else "The scheduler would say"
+        yield style.wrap(f"{lead}: {explanation.scheduler_message}", "   = ")
     for note in explanation.notes:
         yield style.wrap(note, "   = ")
 

@@ -217,7 +217,7 @@ class SimulatedCluster:
         self.mark_unready(tracked)
         if tracked.is_detached:
             tracked.down_at = tracked.down_since = None
-            tracked.record_outcome(Outcome.MOVES, "its replacement has already been started")
+            tracked.record_outcome(Outcome.MOVES, "the replacement has already been started")
         elif after.is_lost:
             tracked.record_outcome(Outcome.LOST, after.reason)
         elif after.sequel is Sequel.BELONGS_TO_NODE and tracked.workload.replacement is not Replacement.SAME_NODE:

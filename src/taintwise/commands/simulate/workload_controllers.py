@@ -105,7 +105,7 @@ class WorkloadControllers:
         refusal = state.cached(refusal_of_replacement, tracked.workload) if state.cluster.resource_quotas else None
         # The simulation does not follow the quota's use, which falls as more pods are evicted.
         if refusal and refusal.is_certain:
-            tracked.record_outcome(Outcome.UNKNOWN, f"its replacement may not be created: {refusal.cause}")
+            tracked.record_outcome(Outcome.UNKNOWN, f"the replacement may not be created: {refusal.cause}")
 
     def _unready_predecessor(self, tracked: TrackedPod) -> Pod | None:
         """Return the pod that an ordered StatefulSet waits for before it creates this replacement, or None."""
@@ -142,7 +142,7 @@ class WorkloadControllers:
         if tracked.workload.is_agent and untolerated(shape.tolerations, node.taints):
             return False
         if name != tracked.node:
-            tracked.record_outcome(Outcome.MOVES, f"its replacement runs on {name}, because its nodeName is {name}")
+            tracked.record_outcome(Outcome.MOVES, f"the replacement runs on {name}, because its nodeName is {name}")
         elif tracked.workload.is_agent and not self._would_loop(template, node):
             tracked.record_outcome(Outcome.STAYS, "its DaemonSet recreates the pod on the same node")
         else:
@@ -168,19 +168,19 @@ class WorkloadControllers:
             name = self.choose(sure or elsewhere)
             choice = self._describe_choice(sure or elsewhere)
             if sure:
-                tracked.record_outcome(Outcome.MOVES, f"its replacement fits on {choice}")
+                tracked.record_outcome(Outcome.MOVES, f"the replacement fits on {choice}")
             else:
                 causes = join_words(result.unknowns(elsewhere))
-                tracked.record_outcome(Outcome.UNKNOWN, f"its replacement may or may not fit on {choice}: {causes}")
+                tracked.record_outcome(Outcome.UNKNOWN, f"the replacement may or may not fit on {choice}: {causes}")
         elif self._target_is_any_node:
             name = ""
-            tracked.record_outcome(Outcome.MOVES, "its replacement is scheduled on another node")
+            tracked.record_outcome(Outcome.MOVES, "the replacement is scheduled on another node")
         elif affected_node:
             name = affected_node.name
         elif preemption := find_preemption(cluster, result, ~(cluster.assumed | cluster.affected | cluster.held)):
             name = preemption.node
             victims = preempt(cluster, f"the replacement for {tracked.key}", preemption)
-            tracked.record_outcome(Outcome.MOVES, f"its replacement fits on {name} by preempting {victims}")
+            tracked.record_outcome(Outcome.MOVES, f"the replacement fits on {name} by preempting {victims}")
         elif extra_node := self.scale_up.find(template):
             name, pool = extra_node.node.name, extra_node.node.pool
             if extra_node.unknown_cause:
@@ -190,10 +190,10 @@ class WorkloadControllers:
                 tracked.record_outcome(Outcome.UNKNOWN, reason)
             elif extra_node.is_new:
                 tracked.record_outcome(
-                    Outcome.NEEDS_NEW_NODE, f"its replacement fits after the autoscaler adds a node to pool {pool}"
+                    Outcome.NEEDS_NEW_NODE, f"the replacement fits after the autoscaler adds a node to pool {pool}"
                 )
             else:
-                tracked.record_outcome(Outcome.MOVES, f"its replacement can be scheduled on a node of pool {pool}")
+                tracked.record_outcome(Outcome.MOVES, f"the replacement can be scheduled on a node of pool {pool}")
         else:
             return False
         for cause in result.unknowns(self._index.named(name)):
@@ -227,7 +227,7 @@ class WorkloadControllers:
         where = f"back on {node.name}" if node.name == tracked.node else f"on {node.name} (also affected)"
         if self._would_loop(template, node):
             tracked.record_outcome(
-                Outcome.LOOPS, f"its replacement {verb} put {where} and evicted again, in an endless loop"
+                Outcome.LOOPS, f"the replacement {verb} put {where} and evicted again, in an endless loop"
             )
             return
         if template.shape.node_name:
@@ -237,7 +237,7 @@ class WorkloadControllers:
             hard_taints = [taint for taint in node.taints if taint.is_hard]
             temporary = [taint for taint in hard_taints if not self._cluster.state.classes.dedicated([taint])]
             why = f"it tolerates {join_words(temporary or hard_taints)}"
-        tracked.record_outcome(Outcome.MAY_RETURN, f"its replacement {verb} put {where}, because {why}")
+        tracked.record_outcome(Outcome.MAY_RETURN, f"the replacement {verb} put {where}, because {why}")
 
     def _describe_choice(self, nodes: NodeSet) -> str:
         """Name or count the feasible nodes. Remember whether the scheduler had a choice."""
@@ -281,7 +281,7 @@ class WorkloadControllers:
         cluster, clock = self._cluster, self._cluster.clock
         waited = 0 if tracked.waiting_since is None else clock.now - tracked.waiting_since
         if waited and not tracked.workload.is_agent:
-            tracked.record_outcome(Outcome.PENDING, f"its replacement stays Pending for {Duration(waited)}")
+            tracked.record_outcome(Outcome.PENDING, f"the replacement stays Pending for {Duration(waited)}")
         clock.note("The scheduler finds a node for the replacement of {}.", tracked.key)
         delay = self._replacement_delay(tracked) if not waited else 0
         tracked.template = template
@@ -351,7 +351,7 @@ class WorkloadControllers:
                 continue
             if template not in messages:
                 messages[template] = self._unschedulable_reason(cluster.scheduler.assess(template))
-            tracked.record_outcome(Outcome.PENDING, f"its replacement cannot be scheduled: {messages[template]}")
+            tracked.record_outcome(Outcome.PENDING, f"the replacement cannot be scheduled: {messages[template]}")
 
     def _unschedulable_reason(self, filter_result: FilterResult) -> str:
         """Say why no node accepts a pod, and record an assumption if an undeclared pool might grow."""

@@ -15,6 +15,7 @@ from taintwise.model.policy import Policy
 from taintwise.model.text import join_words, named, plural, sentence
 from taintwise.model.units import Duration, timestamp
 from taintwise.reconcile.overrides import Override, OverrideChange
+from taintwise.reconcile.reasons import ReasonCode
 
 _MAX_ROWS_SHOWN = 20
 _NO_LIVE_REPORT = "The list below comes from the nodes' annotations, so it does not show what each node is waiting for."
@@ -181,6 +182,8 @@ def _node_lines(row: HeldNode, now: float, advised: set[tuple[str, str, str]], s
     if row.override:
         yield style.wrap(f"Override: {_override_with_time_left(row.override, now)}.", "   ! ")
     for wait in row.waits:
+        if row.override and wait.code == ReasonCode.OVERRIDDEN.name:
+            continue  # the line above already says so
         yield style.wrap(f"{wait.alarm}: {wait}" if wait.alarm else sentence(str(wait)), "   = ")
         kind_of_wait = (row.rule, wait.code, wait.cause)
         remedy = remedy_for(wait, row.node)
@@ -205,7 +208,9 @@ def _summary(status: Status) -> str:
     node_states = {(row.node, row.state) for row in status.nodes}
     states = Counter(state for _, state in node_states)
     tally = ", ".join(f"{count:,} {_state_word(state)}" for state, count in sorted(states.items()))
-    return f"{plural(len({row.node for row in status.nodes}), 'node')}: {tally}."
+    node_count = len({row.node for row in status.nodes})
+    overlap = " A node can be in several of these states." if len(node_states) > node_count else ""
+    return f"{plural(node_count, 'node')}: {tally}.{overlap}"
 
 
 def override_text(change: OverrideChange, style: Style) -> str:

@@ -189,5 +189,7 @@ def _unread_objects(skipped: list[Description], documents: list[Document], file:
     if incomplete := [document for document in documents if TOLERATIONS in document.origin.unknown_fields]:
         cause = "the paste does not show all of a pod's tolerations"
         hint = "Paste the pod's whole Tolerations section, or pass the output of kubectl get pod -o yaml."
-        names = join_words((document.data["metadata"]["name"] for document in incomplete), most=8)
+        pod_names = [document.data["metadata"]["name"] for document in incomplete]
+        # A bare event does not name its pod.
+        names = join_words((name for name in pod_names if name != UNNAMED), most=8)
         yield unread_part(file, incomplete[0].origin.line, cause, hint, names)

@@ -157,7 +157,11 @@ def load_client_config(
         return _with_connection_flags(_in_cluster(service_account))
     if merged.sections["context"]:
         raise InputError("the kubeconfig has no current context. Choose a context with --context", str(files[0]))
-    raise ClusterError(f"no cluster to connect to: found no kubeconfig context in {' or '.join(map(str, paths))}")
+    searched = " or ".join(map(str, paths))
+    raise ClusterError(
+        f"no cluster to connect to: found no kubeconfig context in {searched}. "
+        "Name a kubeconfig with --kubeconfig, or, to read files instead, give their paths as in `taintwise check .`"
+    )
 
 
 def _with_connection_flags(config: ClientConfig) -> ClientConfig:

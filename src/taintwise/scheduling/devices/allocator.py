@@ -53,7 +53,7 @@ class Allocator:
                     unknown_cause = unknown_cause or offer.unknown_cause
             offers_by_request.append(offers)
         if math.prod(map(len, offers_by_request)) > _MOST_COMBINATIONS:
-            return Allocation(unknown_cause="its claims have too many alternatives to try")
+            return Allocation(unknown_cause="the pod's claims have too many alternatives to try")
 
         # Try each way to choose one alternative for every request.
         for chosen in product(*offers_by_request):

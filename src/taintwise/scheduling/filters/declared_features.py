@@ -14,7 +14,7 @@ _REASON = "node(s) didn't match Pod's required features"
 
 def unknown_features(shape: PodShape) -> str:
     """Return why the answer is unknown for a node whose declared features are not in the input."""
-    return f"it needs the node feature {join_words(shape.node_features)}, and the node's features are not known"
+    return f"the pod needs the node feature {join_words(shape.node_features)}, and the node's features are not known"
 
 
 def assess_features(index: NodeIndex, shape: PodShape) -> tuple[list[Refusal], list[UnknownNodes]]:
@@ -35,7 +35,7 @@ def assess_features(index: NodeIndex, shape: PodShape) -> tuple[list[Refusal], l
                 lacking[feature] |= 1 << position
     refusals = []
     for feature, nodes in lacking.items():
-        detail = f"it needs the feature {feature}, which the node does not declare"
+        detail = f"the pod needs the feature {feature}, which the node does not declare"
         remedy = f"upgrade the kubelet and turn on its feature gate {feature}, or remove the field that needs it"
         refusals.append((Blocker(Filter.FEATURES, _REASON, detail, subject=feature, remedy=remedy), nodes))
     return refusals, [(unknown_features(shape), unknown)]

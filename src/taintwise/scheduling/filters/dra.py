@@ -139,15 +139,17 @@ class DeviceFilter:
         unknowns = []
         for title, key, claim in self._claims(template):
             if claim is None:
-                unknowns.append(f"its {title} is not in the input, so the DRA devices that the pod needs are not known")
+                unknowns.append(
+                    f"the pod's {title} is not in the input, so the DRA devices that the pod needs are not known"
+                )
             elif key in usage.allocated:
-                detail = f"its {title} is already allocated to devices that the node cannot access"
+                detail = f"the pod's {title} is already allocated to devices that the node cannot access"
                 blocker = Blocker(Filter.DEVICES, "resourceclaim not available on the node", detail, subject=title)
                 verdict.refusals.append((blocker, self._index.all & ~self._index.matching_any(claim.node_terms)))
             elif key in usage.assumed:
                 unknowns.append(f"another pod shares its {title}, and the devices of that claim are not known")
             elif template.shape.node_name:
-                unknowns.append(f"its nodeName skips the scheduler, so its {title} may never be allocated")
+                unknowns.append(f"the pod's nodeName skips the scheduler, so its {title} may never be allocated")
             elif absent := set(_class_names(claim.requests)) - self._cluster.device_classes.keys():
                 unknowns.append(f"DeviceClass {min(absent)} is not in the input, so its devices are not known")
             else:
@@ -227,7 +229,7 @@ class DeviceFilter:
         classes = join_words(_class_names(requests))
         free_devices = [device for device in devices if device.id not in usage.devices]
         if taints := self._allocator.blocking_taints(requests, free_devices):
-            detail = f"its request for {classes} does not tolerate the device taint {join_words(taints, 'or')}"
+            detail = f"the pod's request for {classes} does not tolerate the device taint {join_words(taints, 'or')}"
             return Blocker(Filter.DEVICES, _REASON, detail, subject=join_words(taints), cause=BlockerCause.DEVICE_TAINT)
         detail = f"the node has too few free devices of class {classes}"
         return Blocker(Filter.DEVICES, _REASON, detail, subject=classes)

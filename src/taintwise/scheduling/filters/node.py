@@ -30,18 +30,18 @@ def taint_blocker(taint: Taint) -> Blocker:
 @lru_cache(maxsize=4096)
 def selector_blocker(key: str, value: str) -> Blocker:
     """Return the blocker for a label of the pod's nodeSelector that a node lacks."""
-    return Blocker(Filter.NODE_AFFINITY, _AFFINITY_REASON, f"its nodeSelector needs {key}={value}", subject=key)
+    return Blocker(Filter.NODE_AFFINITY, _AFFINITY_REASON, f"the pod's nodeSelector needs {key}={value}", subject=key)
 
 
 @lru_cache(maxsize=4096)
 def affinity_blocker(terms: tuple[NodeTerm, ...]) -> Blocker:
     """Return the blocker for a required node affinity that a node does not match."""
-    return Blocker(Filter.NODE_AFFINITY, _AFFINITY_REASON, f"its node affinity needs {_format_terms(terms)}")
+    return Blocker(Filter.NODE_AFFINITY, _AFFINITY_REASON, f"the pod's node affinity needs {_format_terms(terms)}")
 
 
 def node_name_blocker(name: str) -> Blocker:
     """Return the blocker for every node other than the node in the pod's nodeName."""
-    return Blocker(Filter.NODE_NAME, "node(s) didn't match the requested node name", f"its nodeName is {name}")
+    return Blocker(Filter.NODE_NAME, "node(s) didn't match the requested node name", f"the pod's nodeName is {name}")
 
 
 def volume_blocker(claim: str, terms: tuple[NodeTerm, ...]) -> Blocker:

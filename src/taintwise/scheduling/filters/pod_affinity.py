@@ -41,7 +41,7 @@ class PodAffinity:
         for term in template.shape.anti_affinity:
             if near := self._domains_of(self._placed_matches(template, term), term.topology_key):
                 selector = _effective_selector(template, term)
-                detail = f"its pod anti-affinity forbids the same {term.topology_key} as pods that match {selector}"
+                detail = f"the pod's anti-affinity forbids the same {term.topology_key} as pods that match {selector}"
                 yield _blocker("didn't match pod anti-affinity rules", detail, term), near
         repellers = self._node_usage.possible_repellers(template)
         for other, term in sorted(repellers, key=lambda entry: entry[1].topology_key):
@@ -66,7 +66,7 @@ class PodAffinity:
         for term, nodes in zip(terms, near, strict=True):
             allowed = self._index.with_label(term.topology_key) if is_first else nodes
             selector = _effective_selector(template, term)
-            detail = f"its pod affinity needs the same {term.topology_key} as a pod that matches {selector}"
+            detail = f"the required pod affinity needs the same {term.topology_key} as a pod that matches {selector}"
             yield _blocker("didn't match pod affinity rules", detail, term), self._index.all & ~allowed
 
     def _placed_matches(self, owner: PodTemplate, term: PodTerm) -> list[PodTemplate]:

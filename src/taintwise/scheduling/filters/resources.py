@@ -22,7 +22,7 @@ _NO_SLOT = Blocker(
 @lru_cache(maxsize=4096)
 def _shortage_blocker(resource: str, amount: int) -> Blocker:
     """Return the blocker for a node that has less than `amount` of the resource free."""
-    detail = f"it requests {format_amount(resource, amount)} of {resource}, and the node has less than that free"
+    detail = f"the pod requests {format_amount(resource, amount)} of {resource}, and the node has less than that free"
     return Blocker(Filter.RESOURCES, f"Insufficient {resource}", detail, subject=resource)
 
 

@@ -31,7 +31,7 @@ def with_label_keys(selector: Selector, labels: Labels, keys: tuple[str, ...], o
 
 def missing_topology_blocker(key: str) -> Blocker:
     """Return the blocker for a node that lacks the label that the pod spreads over."""
-    detail = f"its topology spread constraint needs the label {key}, which the node does not have"
+    detail = f"the pod's topology spread constraint needs the label {key}, which the node does not have"
     return Blocker(Filter.SPREAD, f"{_REASON} (missing required label)", detail, subject=key)
 
 

@@ -104,6 +104,6 @@ class VolumeFilter:
 
 def _limit_blocker(driver: str, limit: int) -> Blocker:
     """Return the blocker for a node where the pod would exceed a CSI driver's limit on attached volumes."""
-    detail = f"its volumes would exceed the node's attach limit of {limit} for {driver}"
+    detail = f"the pod's volumes would exceed the node's attach limit of {limit} for {driver}"
     remedy = "move a pod that has such a volume to another node, or add a node"
     return Blocker(Filter.VOLUME_LIMITS, "node(s) exceed max volume count", detail, subject=driver, remedy=remedy)

@@ -74,7 +74,7 @@ def _growth_by_priority(template: PodTemplate) -> Growth:
         cause = f"PriorityClass {shape.priority_class} is not in the input, and cluster-autoscaler adds no node"
         return Growth(Answer.UNKNOWN, f"{cause} for a priority below {LOWEST_PRIORITY}")
     if (shape.priority or 0) < LOWEST_PRIORITY:
-        cause = f"its priority is {shape.priority}, and cluster-autoscaler adds no node"
+        cause = f"the pod's priority is {shape.priority}, and cluster-autoscaler adds no node"
         return Growth(Answer.NO, f"{cause} for a priority below {LOWEST_PRIORITY}")
     return GROWS
 

@@ -189,7 +189,7 @@ def _well_known_label_fit(node_pool: NodePool, key: str, wanted: Requirements) -
     if not LabelValues(offered).samples():
         return refusal(f"NodePool {node_pool.name} and its node class allow no value of {key}", key)
     if not LabelValues(offered + wanted).samples():
-        return refusal(f"it needs {Selector(wanted)}, which NodePool {node_pool.name} does not offer", key)
+        return refusal(f"the pod needs {Selector(wanted)}, which NodePool {node_pool.name} does not offer", key)
     if any(accepted_by_all(wanted, value) for value in node_pool.known_values(key)):
         return PoolFit()
     # If the pod takes whatever the NodePool offers, then it does not matter which values those are.
@@ -210,7 +210,7 @@ def _custom_label_fit(node_pool: NodePool, key: str, wanted: Requirements) -> Po
         # Karpenter still launches for a NodePool that contradicts itself here, unless the pod needs the label.
         if not LabelValues(stated).samples() and accepted_by_all(wanted, None):
             return PoolFit.unknown(f"NodePool {node_pool.name} has conflicting requirements for the label {key}")
-        return refusal(f"it needs {Selector(wanted)}, which NodePool {node_pool.name} does not offer", key)
+        return refusal(f"the pod needs {Selector(wanted)}, which NodePool {node_pool.name} does not offer", key)
 
     if node_pool.pool.unknown_labels:
         return PoolFit(unknowns=(node_pool.pool.unknown_labels,))
@@ -221,7 +221,7 @@ def _custom_label_fit(node_pool: NodePool, key: str, wanted: Requirements) -> Po
             f"it is not known whether NodePool {node_pool.name} can launch a node with the label {key}"
         )
     return refusal(
-        f"it needs the label {key}, and Karpenter launches a node only for labels that are well known or that "
+        f"the pod needs the label {key}, and Karpenter launches a node only for labels that are well known or that "
         f"NodePool {node_pool.name} sets",
         key,
     )

@@ -127,7 +127,7 @@ class Launcher:
         if len(tried) > _MOST_ALTERNATIVES:
             return _Match(PoolFit.unknown("the pod's node affinity and volumes have too many combinations to try"))
         if not tried:
-            return _Match(labels.refusal("its node affinity has no term that a node can match"))
+            return _Match(labels.refusal("the pod's node affinity has no term that a node can match"))
         options = []
         may_be_misled = False
         for wanted in tried:
@@ -229,7 +229,7 @@ class Launcher:
             count, may_have_more = distinct_values(possible, self.node_pool.provider.feature_of(key))
             if count < min_values[key] and not may_have_more:
                 return labels.refusal(
-                    f"it allows only {plural(count, 'value')} of {key}, "
+                    f"the pod allows only {plural(count, 'value')} of {key}, "
                     f"and NodePool {name} has minValues {min_values[key]}",
                     key,
                 )

@@ -84,7 +84,7 @@ class Room(Struct, frozen=True):
             if all(self._lacks(machine, resource) for machine in possible):
                 lacking.append(resource)
         resource = lacking[0] if lacking else self._missing_resource(possible[0])
-        detail = f"it requests {format_amount(resource, self.requests.get(resource, 0))} of {resource}"
+        detail = f"the pod requests {format_amount(resource, self.requests.get(resource, 0))} of {resource}"
         if taken := int(self.overhead.requests.get(resource, NO_AMOUNT).least):
             detail += f", DaemonSets request {format_amount(resource, taken)} more"
         if not lacking:

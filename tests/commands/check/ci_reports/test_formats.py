@@ -101,8 +101,9 @@ def test_no_report_passes_a_control_character_on(hostile, output):
     assert not re.search("[\x00-\x09\x0b-\x1f\u202e]", hostile(output))
 
 
-def test_a_printed_command_quotes_its_file(hostile):
-    assert "taintwise fix 'a b;$(id),.json'" in hostile("text")
+def test_the_printed_fix_command_holds_no_file_name(hostile):
+    (hint,) = {line for line in hostile("text").splitlines() if "taintwise fix" in line and "tolerationSeconds" in line}
+    assert hint.endswith("run `taintwise fix --write` on the same input.")
 
 
 def test_a_name_cannot_start_a_workflow_command(hostile):

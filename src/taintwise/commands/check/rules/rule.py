@@ -1,7 +1,6 @@
 """Defines what a rule is and what it reports, with helpers that the rules share."""
 
 import re
-import shlex
 from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
@@ -116,7 +115,8 @@ def with_fix_command(advice: str, workload: Workload) -> str:
     """Return the advice as a sentence, with the `taintwise fix` command if the workload is in a manifest file."""
     origin = workload.origin
     if origin.kind is OriginKind.FILE and not workload.is_admitted:
-        return f"{advice}. To fix the file, run: taintwise fix {shlex.quote(origin.file)}"
+        # A command that named only this file would leave out the nodes and pools, and could find nothing to fix.
+        return f"{advice}. To fix the file, run `taintwise fix --write` on the same input."
     return f"{advice}."
 
 

@@ -181,9 +181,7 @@ def _reason_sentences(state: ClusterState, workload: Workload, reasons: _Reasons
     shape = state.admitted(workload).shape
     sentences = []
     for blocker, (nodes, pools) in reasons.items():
-        if blocker.filter is Filter.TAINTS:
-            clause = f"the pod {blocker.detail}"
-        elif nodes and not pools:
+        if nodes and not pools:
             # Only nodes have figures: a pool that is declared in a file has no allocatable amounts.
             clause = with_figures(state, shape, nodes, blocker).clause
         else:
