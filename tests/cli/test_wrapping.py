@@ -55,8 +55,8 @@ def test_a_report_fits_80_columns_and_has_the_words_of_the_piped_report(tmp_path
     (tmp_path / "d.json").write_text(json.dumps([m.deployment(name, tolerations=[m.toleration()])], indent=1))
     shown = lines_at_80_columns("check", tmp_path / "d.json")
     piped = taintwise("check", tmp_path / "d.json").out
-    # Only the path of the file, alone or in a command, may be wider than the terminal.
-    assert [line for line in shown if len(line) > 80 and not line.endswith("d.json")] == []
+    # Only the path of the file may be wider than the terminal.
+    assert [line for line in shown if len(line) > 80 and not line.endswith("d.json:33")] == []
     assert " ".join(shown).split() == piped.split()
     assert any(line.endswith(f"] Deployment default/{name}") for line in piped.splitlines())
 

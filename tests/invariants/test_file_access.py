@@ -33,6 +33,7 @@ ALLOWED = {
     "formats/read_ahead.py": "the null device",
     "__init__.py": "taintwise's own package data",
     "catalog/tables.py": "taintwise's own package data",
+    "commands/check/rules/rule.py": "taintwise's own package data",
     "commands/html/page.py": "taintwise's own package data",
     "formats/atomic_write.py": "the writer that the boundary uses",
     "formats/output_files.py": "the files of --output-file and --write-baseline",

@@ -230,11 +230,16 @@ def test_init_keeps_the_clusters_of_check_and_leaves_out_a_linters_kind_cluster(
     assert "lint/kind.yaml" in assumed(checked("."), "fixtures")
 
 
-@pytest.mark.parametrize("nodes", [{}, {"infra/nodes.yaml": TAINTED}], ids=["no pools", "shared pools"])
-def test_init_writes_no_clusters_where_check_tells_none_apart(nodes):
-    write(APPS | nodes)
+def test_init_writes_no_clusters_for_environments_that_share_their_pools():
+    write(APPS | {"infra/nodes.yaml": TAINTED})
     assert cluster_names() == [""]
     assert initialised() == {}
+
+
+def test_without_pools_init_writes_an_entry_for_each_environment():
+    write(APPS)
+    assert cluster_names() == [""]
+    assert len(initialised()) == 2
 
 
 def test_the_values_files_of_an_app_of_apps_are_not_clusters(monkeypatch):

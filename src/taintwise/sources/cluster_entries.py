@@ -48,7 +48,8 @@ class _Drafter:
         """Return an entry for each cluster that `check` tells apart when there is no policy.
 
         Clusters that have the same pools are checked as one, and get no entries. The exception is an entry with a
-        values file or a tfvars file, because `check` would not use that file without the entry.
+        values file or a tfvars file, because `check` would not use that file without the entry. If the repository has
+        no pools, each environment with files of its own gets an entry, in which the user can list its pools.
         """
         variants = read_variants(self._outcomes, self._reader, fewest_sets=1)
         discovery = Discovery(self._outcomes, variants, [str(self._root)], self._values_by_environment)
@@ -59,10 +60,12 @@ class _Drafter:
             # That call removed the values files from the sources, but a cluster's folders may still hold the files.
             candidate.outcomes = sources_by_cluster[candidate]
         names_extra_files = any(candidate.var_files or _values_file(candidate) for candidate in clusters)
-        if not (discovery.has_different_pools or names_extra_files):
+        has_no_pools = not any(map(has_pools, self._outcomes.values())) and not variants
+        have_different_sources = len({frozenset(candidate.outcomes) for candidate in clusters}) > 1
+        if not (discovery.has_different_pools or names_extra_files or (has_no_pools and have_different_sources)):
             clusters = []
         without_pools = [candidate.name for candidate in clusters if not candidate.has_pools]
-        if not any(map(has_pools, self._outcomes.values())) and not variants:
+        if has_no_pools:
             without_pools = ["this repository"]
         return ClusterEntries(tuple(map(self._entry, clusters)), tuple(without_pools))
 

@@ -137,7 +137,7 @@ def test_out_of_service_without_fencing_is_an_error(check):
     taint = m.taint("node.kubernetes.io/out-of-service", "nodeshutdown", "NoExecute")
     problem = {"name": "gone", "when": [{"type": "Ready", "status": "Unknown"}], "taint": taint}
     [finding] = check(m.node("n"), policy={"problems": [problem]}).findings
-    assert (finding.rule, finding.severity, "fence" in finding.message) == ("invalid-policy", "error", True)
+    assert (finding.rule, finding.severity, "powered off" in finding.message) == ("invalid-policy", "error", True)
 
 
 @pytest.mark.parametrize(("entry", "is_found"), [(m.toleration(), True), (m.toleration("team"), False)])

@@ -124,7 +124,9 @@ def fixes_in_sample(folder, seed):
             assert_no_harm(before, after, pools, has_autoscaler)
         except AssertionError as error:
             raise AssertionError(f"seed {seed}: {before} became {after.get('tolerations')}") from error
-    return sum(any(step.startswith("Narrow") for step in fix.steps) for fix in result.fixes)
+    return sum(
+        any("only the tolerations that the workload needs" in step for step in fix.steps) for fix in result.fixes
+    )
 
 
 @pytest.mark.parametrize("seeds", [range(80), pytest.param(range(80, 1500), marks=pytest.mark.conformance)])

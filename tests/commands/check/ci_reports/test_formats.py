@@ -85,7 +85,7 @@ def test_junit_fails_only_what_fails_the_command(gateway_example, fail_on, failu
 def test_github_annotates_the_line(gateway_example):
     first = taintwise("check", "apps", "-o", "github", cwd=gateway_example).out.splitlines()[0]
     assert first.startswith(
-        "::error file=apps/gateway.yaml,line=17,title=ignores-cordon%3A Deployment/edge/gateway::It"
+        "::error file=apps/gateway.yaml,line=17,title=ignores-cordon%3A Deployment/edge/gateway::The pod can be"
     )
 
 
