@@ -12,6 +12,9 @@ from msgspec import Struct, field
 from taintwise.catalog.tables import CatalogEntry, read_table
 from taintwise.model.taints import Toleration, Tolerations
 
+# The platforms that write their name differently from their key. k3s and kubeadm do not.
+_PLATFORM_NAMES = {"aks": "AKS", "doks": "DigitalOcean", "eks": "EKS", "gke": "GKE", "rke2": "RKE2", "talos": "Talos"}
+
 
 class Addon(CatalogEntry, frozen=True, kw_only=True):
     """One Deployment that a platform installs."""
@@ -51,6 +54,11 @@ def _table() -> _Table:
 def addons_of(platform: str) -> list[Addon]:
     """Return the add-ons of a platform, such as "eks"."""
     return [addon for addon in _table().addon if addon.platform == platform]
+
+
+def platform_name(platform: str) -> str:
+    """Return a platform's name for use in a message, such as "DigitalOcean" for "doks"."""
+    return _PLATFORM_NAMES.get(platform, platform)
 
 
 def tolerations_of(addon: Addon) -> Tolerations:

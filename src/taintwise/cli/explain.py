@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from taintwise.cli.console import emit, style_for
+from taintwise.cli.fix_hint import fix_commands
 from taintwise.cli.options import ClusterName, Inputs, LabelSelector, OutputFile, taking_inputs
 from taintwise.commands.explain import command as api
-from taintwise.commands.explain.report import explain_json, explain_text
+from taintwise.commands.explain.report import explain_json, explain_text, explanations_in_text
 from taintwise.commands.explain.result import Explanation, NodeExplanation, PendingPods, Progress
 from taintwise.model.errors import InputError
 
@@ -37,8 +38,13 @@ def explain(
       # See where a Deployment in your files can run.
       taintwise explain deploy/web -f .
     """
-    if pending == bool(target):
-        raise InputError("give one KIND/NAME to explain, such as pod/web-0, or use --pending, but not both")
+    if not pending and not target:
+        raise InputError("say what to explain: add --pending for every Pending pod, or a KIND/NAME such as pod/web-0")
+    if pending and target:
+        raise InputError(
+            f"--pending explains every Pending pod, so it takes no KIND/NAME. Remove --pending or {' '.join(target)}. "
+            "To read a file, give the file with -f"
+        )
     # As for kubectl, the target is either one word, KIND/NAME, or the two words KIND NAME.
     if target and len(target) > 1 and (len(target) > 2 or "/" in "".join(target)):
         raise InputError("explain takes only one KIND/NAME. To read files, give them with -f")
@@ -55,7 +61,8 @@ def explain(
     if output == "json":
         emit(explain_json(answer), output_file)
     else:
-        emit(explain_text(answer, style_for(output_file, inputs.verbose)), output_file)
+        commands = fix_commands(inventory, explanations_in_text(answer), inputs)
+        emit(explain_text(answer, style_for(output_file, inputs.verbose), commands), output_file)
     raise inputs.exit(_has_stuck_pod(answer), answer.unread)
 
 

@@ -18,6 +18,7 @@ from taintwise.state.cluster import ClusterState
 from taintwise.state.placement import pool_fits
 from taintwise.state.quotas import refusal_of_replacement
 
+QUOTA_ASSUMPTION_START = "The nodes are checked as if the pod existed, but a quota"
 _MISREAD = (
     "A namespaceSelector with only NotIn or DoesNotExist is read as documented. kube-scheduler 1.34.3 has a bug "
     "that makes such a selector match every namespace."
@@ -157,7 +158,7 @@ def _admission_assumptions(state: ClusterState, workload: Workload) -> Iterator[
         verb = "refuses" if refusal.is_certain else "may refuse"
         yield (
             AssumptionKind.NOT_MODELLED,
-            f"The nodes are checked as if the pod existed, but a quota {verb} the pod: {refusal.cause}.",
+            f"{QUOTA_ASSUMPTION_START} {verb} the pod: {refusal.cause}.",
         )
 
 

@@ -14,7 +14,7 @@ from taintwise.catalog.providers import is_fargate
 from taintwise.commands.common.advice import mistaken_toleration
 from taintwise.commands.explain.result import Group
 from taintwise.commands.explain.room import seems_to_have, split_by_devices, unadvertised_devices, with_figures
-from taintwise.commands.explain.scale_up import ScaleUpOption
+from taintwise.commands.explain.scale_up import ScaleUpOption, has_made_up_pool
 from taintwise.model.nodes import Node
 from taintwise.model.taints import Taint
 from taintwise.scheduling.blockers import Blocker, BlockerCause, Filter
@@ -51,6 +51,7 @@ def groups_of(
                 shown = [with_figures(state, template.shape, group_nodes, blocker) for blocker in shown]
                 names = tuple(index.names(group_nodes))
                 group = _build_group(find_near_miss, pool, names, shown, filter_result.unknowns(group_nodes))
+                group = replace(group, has_made_up_pool=has_made_up_pool(state, index.first(group_nodes)))
                 groups.append(replace(group, unadvertised=unadvertised_devices(state, group_nodes, shown)))
     for option in scale_up_options:
         fit = option.scale_up.fit

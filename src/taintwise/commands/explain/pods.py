@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from taintwise.commands.common.assumptions import assumptions_about
+from taintwise.commands.common.assumptions import QUOTA_ASSUMPTION_START, assumptions_about
 from taintwise.commands.common.replicas import replica_shortfall
 from taintwise.commands.common.scope import Scope
 from taintwise.commands.common.stuck_pods import stuck_pods
@@ -62,7 +62,11 @@ def explain_subjects(state: ClusterState, subjects: list[Subject]) -> Explanatio
             f"The input has {len(subjects)} pod templates with this name. This answer is for {which}, which has the "
             "worst result.",
         )
-    return replace(explanation, notes=notes, assumptions=_assumptions(state, [subject]))
+    assumptions = _assumptions(state, [subject])
+    if "ResourceQuota" in explanation.summary:
+        # The summary already gives the quota's refusal, so the assumption would only repeat the refusal.
+        assumptions = tuple(entry for entry in assumptions if not entry.message.startswith(QUOTA_ASSUMPTION_START))
+    return replace(explanation, notes=notes, assumptions=assumptions)
 
 
 def explain_pending(state: ClusterState, scope: Scope) -> PendingPods:

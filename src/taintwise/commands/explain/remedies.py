@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from taintwise.catalog.addons import platform_name
 from taintwise.catalog.taints import CONTROL_PLANE_KEYS, CRITICAL_ADDONS_KEY, TaintClass
 from taintwise.commands.common.advice import KEEP_OFF_FARGATE, SELECT_FOR_FARGATE, mistaken_toleration, untaint_advice
 from taintwise.commands.common.boot_needs import BootStage, boot_part
@@ -280,7 +281,8 @@ class Remedies:
 
     def _how_to_tolerate(self, taint: Taint) -> str:
         """Say how to add a toleration. A platform's add-on needs the policy's `inject`, because edits are undone."""
-        if manager := self._candidate.workload.managed_by:
+        if platform := self._candidate.workload.managed_by:
+            manager = platform_name(platform)
             return (
                 f"add {Toleration.of(taint)} with the policy's inject section ({manager} undoes direct edits), or "
                 "untaint a pool"
@@ -306,10 +308,12 @@ def _is_selected(group: Group) -> bool:
 
 
 def _describe_groups(groups: list[Group]) -> str:
-    """Name the groups' nodes if there are at most two, and otherwise name their pools."""
+    """Name the groups' nodes if there are at most two, and otherwise name their pools, if the pools are real."""
     nodes = sorted(chain.from_iterable(group.nodes for group in groups))
     if 0 < len(nodes) <= 2:
         return named("node", nodes)
+    if any(group.has_made_up_pool for group in groups):
+        return f"{len(nodes):,} nodes such as {nodes[0]}"
     pools = named("pool", sorted({group.pool for group in groups}))
     return f"{len(nodes):,} nodes of {pools}" if nodes else pools
 

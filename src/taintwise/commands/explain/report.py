@@ -6,13 +6,14 @@ only counts the other groups. The JSON has every group.
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from taintwise.catalog.taints import TaintClass
 from taintwise.commands.common.json_document import json_document
 from taintwise.commands.common.terminal import Style, caveat_lines, paragraphs
 from taintwise.commands.explain import node_report
+from taintwise.commands.explain.groups import is_selected
 from taintwise.commands.explain.result import (
     Explanation,
     Group,
@@ -22,13 +23,15 @@ from taintwise.commands.explain.result import (
     TaintExplanation,
 )
 from taintwise.model.findings import Assumption, AssumptionKind
-from taintwise.model.nodes import pool_from_taints
+from taintwise.model.frozen import EMPTY
 from taintwise.model.taints import PREFER_NO_SCHEDULE
 from taintwise.model.text import join_words, named, plural, sentence
 from taintwise.model.units import Duration
+from taintwise.model.workloads import ObjectRef
 
 _MAX_GROUP_LINES = 16
 _MOST_CAUSES = 6
+_FIX_LEAD = "To get a ready patch, run:"
 _LABEL_AND_COLOR = {True: ("schedulable", "green"), False: ("unschedulable", "red"), None: ("unknown", "yellow")}
 _PROGRESS_LABEL_AND_COLOR = {
     Progress.ASSIGNED: ("assigned", "green"),
@@ -38,22 +41,38 @@ _PROGRESS_LABEL_AND_COLOR = {
 }
 
 
-def explain_text(answer: Explanation | NodeExplanation | PendingPods, style: Style) -> str:
-    """Return the terminal report for a pod, a workload, a node or all Pending pods."""
+def explain_text(
+    answer: Explanation | NodeExplanation | PendingPods, style: Style, fix_commands: Mapping[ObjectRef, str] = EMPTY
+) -> str:
+    """Return the terminal report for a pod, a workload, a node or all Pending pods.
+
+    `fix_commands` has the `taintwise fix` command for each explained object whose remedy `fix` can make.
+    """
     if isinstance(answer, PendingPods):
-        blocks = _pending_blocks(answer, style)
+        blocks = _pending_blocks(answer, style, fix_commands)
     elif isinstance(answer, NodeExplanation):
         blocks = [_node_heading(answer, style), node_report.condition_lines(answer, style)]
         blocks += [_taint_lines(taint, style) for taint in answer.taints]
         blocks += node_report.removal_blocks(answer, style)
     else:
-        blocks = _explanation_blocks(answer, style)
+        blocks = _explanation_blocks(answer, style, fix_commands)
     return paragraphs(*blocks, caveat_lines(answer, style), style=style)
 
 
-def _explanation_blocks(explanation: Explanation, style: Style) -> list[Iterable[str]]:
+def explanations_in_text(answer: Explanation | NodeExplanation | PendingPods) -> list[Explanation]:
+    """Return the explanations whose remedies the text report shows. For Pending pods, that is one for each cause."""
+    if isinstance(answer, PendingPods):
+        return [similar[0] for similar in answer.by_cause()[:_MOST_CAUSES]]
+    return [answer] if isinstance(answer, Explanation) else []
+
+
+def _explanation_blocks(
+    explanation: Explanation, style: Style, fix_commands: Mapping[ObjectRef, str]
+) -> list[Iterable[str]]:
     """Return the paragraphs that explain one pod or workload."""
     remedies = [style.wrap(text, f"  {number}. ") for number, text in enumerate(explanation.remedies, 1)]
+    if command := fix_commands.get(explanation.object):
+        remedies.append(style.wrap(f"{_FIX_LEAD} {command}", "  "))
     evictions = [style.wrap(f"{eviction.trigger}: {eviction.detail}", "  - ") for eviction in explanation.evictions]
     blocks: list[Iterable[str]] = [_heading(explanation, style), _group_lines(explanation.groups, style)]
     if explanation.autoscaler:
@@ -89,8 +108,11 @@ def _group_lines(groups: Sequence[Group], style: Style) -> Iterator[str]:
     for group in groups:
         by_answer.setdefault((group.blockers, group.unknowns, bool(group.nodes), group.reported_as), []).append(group)
     merged, printed = list(by_answer.values()), 0
+    has_selected_group = any(is_selected(group) for group in groups)
     for position, similar in enumerate(merged):
-        lines = list(_merged_group_lines(similar, style))
+        # Correcting a toleration does not help on nodes that the pod's selector excludes anyway.
+        show_near_misses = is_selected(similar[0]) or not has_selected_group
+        lines = list(_merged_group_lines(similar, style, show_near_misses))
         printed += len(lines)
         if position > 0 and printed > _MAX_GROUP_LINES:
             yield from _hidden_groups_line(list(chain.from_iterable(merged[position:])), style)
@@ -98,7 +120,7 @@ def _group_lines(groups: Sequence[Group], style: Style) -> Iterator[str]:
         yield from lines
 
 
-def _merged_group_lines(similar: list[Group], style: Style) -> Iterator[str]:
+def _merged_group_lines(similar: list[Group], style: Style, show_near_misses: bool) -> Iterator[str]:
     """Yield a title and the reasons for groups that give the same answer."""
     first = similar[0]
     nodes = sorted(chain.from_iterable(group.nodes for group in similar))
@@ -116,15 +138,15 @@ def _merged_group_lines(similar: list[Group], style: Style) -> Iterator[str]:
     else:
         mark = ("yes", "green")
     title = first.reported_as or f"{pools}: {members}"
-    # The made-up pool name "untainted" would contradict a taint such as disk-pressure on the next line.
-    is_blocked_by_taint = any(blocker.taint for blocker in first.blockers)
-    if nodes and is_blocked_by_taint and all(group.pool == pool_from_taints(()) for group in similar):
+    # The user's cluster has no pool with a made-up name such as "untainted", so that name would only confuse.
+    if any(group.has_made_up_pool for group in similar):
         title = members
     yield f"{style.paint(*mark)} {style.paint(title, 'bold')}"
     for blocker in first.blockers:
         yield style.wrap(f"{blocker.filter}: {blocker.clause}", "      ")
-    for miss in first.near_misses:
-        yield style.wrap(f"near miss: the pod {miss}", "      ")
+    if show_near_misses:
+        for miss in first.near_misses:
+            yield style.wrap(f"near miss: the pod {miss}", "      ")
     for unknown in first.unknowns:
         yield style.wrap(unknown, "      ")
 
@@ -148,12 +170,12 @@ def _hidden_groups_line(groups: list[Group], style: Style) -> Iterator[str]:
     yield style.wrap(f"{text}; -o json lists them.", "... ")
 
 
-def _pending_blocks(pending: PendingPods, style: Style) -> list[Iterable[str]]:
+def _pending_blocks(pending: PendingPods, style: Style, fix_commands: Mapping[ObjectRef, str]) -> list[Iterable[str]]:
     """Return a paragraph for each common cause of Pending pods, and a summary."""
     causes = pending.by_cause()
     # Pods that are known from pasted output cannot be looked up one by one, so each cause is explained in full.
     if causes and len(causes) <= _MOST_CAUSES and all(explanation.is_reported for explanation in pending.explanations):
-        return _reported_blocks(causes, style)
+        return _reported_blocks(causes, style, fix_commands)
     if total := sum(not explanation.node for explanation in pending.explanations):
         summary = f"{plural(total, 'Pending pod')}, with {plural(len(causes), 'cause')}."
     elif not pending.has_pods:
@@ -170,21 +192,23 @@ def _pending_blocks(pending: PendingPods, style: Style) -> list[Iterable[str]]:
         summary += f" Use -o json to see {left_out} ({plural(sum(map(len, hidden)), 'pod')})."
     if pending.starting:
         summary += f" Not counted: {plural(pending.starting, 'pod')} already on a node and waiting for the kubelet."
-    return [*(_cause_lines(similar, style) for similar in causes[:_MOST_CAUSES]), [style.wrap(summary)]]
+    return [*(_cause_lines(similar, style, fix_commands) for similar in causes[:_MOST_CAUSES]), [style.wrap(summary)]]
 
 
-def _reported_blocks(causes: list[list[Explanation]], style: Style) -> list[Iterable[str]]:
+def _reported_blocks(
+    causes: list[list[Explanation]], style: Style, fix_commands: Mapping[ObjectRef, str]
+) -> list[Iterable[str]]:
     """Return the full explanation of the first pod with each cause. Causes with a scheduler's message come first."""
     blocks: list[Iterable[str]] = []
     for first, *others in sorted(causes, key=lambda similar: not similar[0].scheduler_message):
-        blocks += _explanation_blocks(first, style)
+        blocks += _explanation_blocks(first, style, fix_commands)
         if others:
             names = join_words(explanation.object.name for explanation in others)
             blocks.append([style.wrap(f"The same applies to {plural(len(others), 'more pod')}: {names}.")])
     return blocks
 
 
-def _cause_lines(similar: list[Explanation], style: Style) -> Iterator[str]:
+def _cause_lines(similar: list[Explanation], style: Style, fix_commands: Mapping[ObjectRef, str]) -> Iterator[str]:
     """Yield the lines for pods with one cause: their workloads, the best advice, and a command for details."""
     first = similar[0]
     count = style.paint(plural(len(similar), "pod"), _LABEL_AND_COLOR[first.schedulable][1])
@@ -194,6 +218,8 @@ def _cause_lines(similar: list[Explanation], style: Style) -> Iterator[str]:
     if first.remedies and first.notes:
         yield style.wrap(first.notes[0], "   = ")
     yield style.wrap(advice[0], "   = ")
+    if command := fix_commands.get(first.object):
+        yield style.wrap(f"{_FIX_LEAD} {command}", "   = ")
     yield style.wrap(
         "For details, run: "
         + shlex.join(["taintwise", "explain", f"pod/{first.object.name}", "-n", first.object.namespace]),

@@ -180,18 +180,22 @@ def _nearest_first(misses: list[_Miss]) -> list[_Miss]:
 def _remedies(state: ClusterState, pod: Pod, misses: list[_Miss], scheduler: SchedulingReport | None) -> list[str]:
     """Return advice for each miss, and the command that removes a taint if the cluster has only one node.
 
-    If the pod has nodes that are meant for it, some other nodes get no advice, such as the control plane.
+    If the pod has nodes that are meant for it, some other nodes get no advice, such as the control plane. The
+    advice for the remaining other nodes says that it is optional.
     """
     # The scheduler tests taints before labels, so a node with a temporary taint may not be one of the pod's own.
     has_own_nodes = any(miss.nearness is not Nearness.OTHER_NODES and not _taints_of([miss]) for miss in misses)
     remedies = []
     for miss in misses:
+        nodes = miss.group.reported_as
         if has_own_nodes and miss.nearness is Nearness.OTHER_NODES:
             # The control plane and Fargate are no overflow for other nodes, and a DaemonSet's pod has only one node.
             is_off_limits = bool(_taints_of([miss])) and max(miss.steps).cost > Cost.TOLERATE
             if is_off_limits or pod.is_daemon:
                 continue
-        remedies.append(f"For {miss.group.reported_as}: {'; and '.join(step.text for step in miss.steps)}.")
+            # The advice stays, because an event cannot prove that the pod was not meant for these nodes.
+            nodes += " (this matters only if the pod should also run there)"
+        remedies.append(f"For {nodes}: {'; and '.join(step.text for step in miss.steps)}.")
     if scheduler and scheduler.nodes == 1:
         for taint in state.classes.dedicated(_taints_of(misses)):
             if may_remove_taints(state, [taint]):

@@ -31,6 +31,7 @@ class Group(Struct, frozen=True, kw_only=True):
         count: The number of nodes in such a group. Events do not name the nodes.
         unadvertised: The devices, such as nvidia.com/gpu, that the pod requests and these nodes do not advertise.
         is_for_other_pods: True if the nodes are reserved by a taint, or are not the kind that has such a device.
+        has_made_up_pool: True if the nodes have no pool label, so `pool` is made from their taints, such as "gpu=true".
     """
 
     pool: str
@@ -42,6 +43,7 @@ class Group(Struct, frozen=True, kw_only=True):
     count: int = 0
     unadvertised: tuple[str, ...] = ()
     is_for_other_pods: bool = False
+    has_made_up_pool: bool = False
 
 
 class Progress(StrEnum):

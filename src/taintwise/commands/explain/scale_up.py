@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from taintwise.catalog.cluster_autoscaler import STATUS_NAMESPACES
 from taintwise.commands.explain.candidates import Candidate
+from taintwise.model.nodes import Node, pool_from_taints
 from taintwise.model.pools import Pool
 from taintwise.model.text import join_words, named
 from taintwise.scheduling.filters.pool import Answer
@@ -59,11 +60,18 @@ def autoscaler_outlook(
         fit = can_add_node(state, candidate.template, name).fit
         if not fit.blockers:
             verb = "may" if fit.unknowns else "would"
-            return f"The pod {verb} fit on a new node of pool {name}. {_why_growth_is_unknown(state)}"
+            example = state.initial.index.first(nodes)
+            pool = f"the same pool as {example.name}" if has_made_up_pool(state, example) else f"pool {name}"
+            return f"The pod {verb} fit on a new node of {pool}. {_why_growth_is_unknown(state)}"
     for option in options:
         if not option.scale_up.fit.blockers:
             return f"The autoscaler cannot help. The pod would fit on a new node, but {option.scale_up.growth.cause}."
     return "The autoscaler cannot help. The pod would not fit on a new node of any pool in the input."
+
+
+def has_made_up_pool(state: ClusterState, node: Node) -> bool:
+    """Return whether the node's pool name was made from its taints, such as "untainted" or "dedicated=edge"."""
+    return node.pool == pool_from_taints(state.classes.dedicated(node.taints))
 
 
 def _why_growth_is_unknown(state: ClusterState) -> str:

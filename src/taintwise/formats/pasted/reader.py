@@ -51,9 +51,8 @@ _NO_LABELS = (
     "is checked against these nodes only if it has no node selector, or selects only Linux. For an exact answer, "
     f"pass the output of {NODES_COMMAND}."
 )
-_EVENT = (
-    "An event describes the past, and shows neither the pod's spec nor the nodes. For a full and current answer, "
-    "run: kubectl get nodes,pods -A -o json | taintwise explain --pending -f -"
+_CURRENT_ANSWER = (
+    "For a full and current answer, run: kubectl get nodes,pods -A -o json | taintwise explain --pending -f -"
 )
 _LIST = (
     "The input is only a list of tolerations, so taintwise checks the list as if a Deployment had it. A DaemonSet "
@@ -116,7 +115,8 @@ def read_paste(text: str, file: str) -> Paste:
     unread += unread_lines(lines, used_lines, file)
     has_rows = bool(listed_pods or listed_budgets or listed_daemon_sets)
     is_recognised = bool(documents or manifests) or has_rows or has_table(lines) or has_warning_event(lines)
-    return Paste([*documents, *manifests], _assumptions(documents, described_pods), unread, is_recognised)
+    assumptions = _assumptions(documents, manifests, described_pods)
+    return Paste([*documents, *manifests], assumptions, unread, is_recognised)
 
 
 def _rows_of_other_nodes(rows: list[NodeRow], documents: list[Document]) -> list[NodeRow]:
@@ -161,9 +161,25 @@ def _fenced_manifests(lines: list[str], file: str) -> tuple[list[Document], list
     return documents, unread, rest
 
 
-def _assumptions(documents: list[Document], described_pods: list[Description]) -> list[Assumption]:
+def _event_assumption(documents: list[Document], described_pods: list[Description]) -> str:
+    """Return the warning about a pasted event. The warning names only what the rest of the paste does not show."""
+    missing = []
+    pods = [document for document in documents if document.kind == "Pod"]
+    if not pods or any(TOLERATIONS in pod.origin.unknown_fields for pod in pods):
+        missing.append("the pod's whole spec" if described_pods else "the pod's spec")
+    if not any(document.kind == "Node" for document in documents):
+        missing.append("the nodes")
+    if not missing:
+        return f"An event describes the past, and the cluster may have changed since then. {_CURRENT_ANSWER}"
+    return f"An event describes the past, and the paste does not show {join_words(missing, 'or')}. {_CURRENT_ANSWER}"
+
+
+def _assumptions(
+    documents: list[Document], manifests: list[Document], described_pods: list[Description]
+) -> list[Assumption]:
     """Return what taintwise assumes about the things that the paste does not show, without duplicates."""
     texts = []
+    about_events = _event_assumption([*documents, *manifests], described_pods)
     for document in documents:
         if document.kind == "Node":
             texts.append(_NODES)
@@ -172,7 +188,7 @@ def _assumptions(documents: list[Document], described_pods: list[Description]) -
         elif document.kind == "Deployment":
             texts.append(_LIST)
         elif document.kind == "Event":
-            texts.append(_EVENT)
+            texts.append(about_events)
     if described_pods:
         texts.append(_DESCRIBED_POD)
     if any(pod.top.child("Node-Selectors") is None for pod in described_pods):
