@@ -37,7 +37,7 @@ class ReasonCode(Enum):
     DEADLOCK = "gates {} and {} would deadlock: each gate blocks a DaemonSet that the other gate waits for"
     POOL_REGISTERS = (
         "pool {} still registers nodes with this gate's taint; remove the taint from the pool, or new nodes "
-        "stay tainted"
+        "stay tainted. A second cleanup may not repeat this warning, even if the pool is unchanged"
     )
     # Problems
     CONDITION = "condition {} is {}"

@@ -73,7 +73,9 @@ def without_known(result: CheckResult, baseline: Iterable[BaselineEntry], name_f
     # The entry of a finding that has become worse still occurs, so it is not stale.
     for _, current in new:
         del unused[_identity(current)][:1]
-    stale = sorted(chain.from_iterable(unused.values()))
+    # A finding in a file that was not checked may still be there.
+    unread_files = {name_file(entry.location.file) for entry in result.unread if entry.location.file}
+    stale = sorted(entry for entry in chain.from_iterable(unused.values()) if entry.file not in unread_files)
     findings = tuple(finding for finding, _ in new)
     baselined = len(result.findings) - len(findings)
     return replace(result, findings=findings, baselined=baselined, stale=tuple(stale), assumptions=assumptions)

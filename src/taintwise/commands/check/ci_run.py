@@ -1,6 +1,7 @@
 """`check` as CI runs it: with a baseline, and with a report even when nothing could be checked."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from taintwise.commands.check.baselines import apply_baseline, write_baseline
 from taintwise.commands.check.command import NothingToCheckError, check
@@ -39,8 +40,9 @@ def check_with_baseline(
             raise
         nothing_to_check = error
 
+    has_broken_input = bool(inventory.errors) or any(entry.is_broken for entry in result.unread)
     if baseline and update_baseline:
-        if inventory.errors or any(entry.is_broken for entry in result.unread):
+        if has_broken_input:
             message = (
                 "the baseline was not written, because some input files are broken and their findings would be missing"
             )
@@ -48,5 +50,8 @@ def check_with_baseline(
         write_baseline(result, baseline)
     if baseline:
         result = apply_baseline(result, baseline)
+    if has_broken_input:
+        # A broken file can hide findings in other files too, such as those that depend on the file's node pools.
+        result = replace(result, stale=())
     has_content = bool(result.workloads or result.nodes or result.pools or result.unread)
     return CheckRun(result=result, has_report=has_content or not inventory.errors, error=nothing_to_check)

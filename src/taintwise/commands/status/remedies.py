@@ -36,7 +36,10 @@ _REMEDIES = {
     ReasonCode.TERMINATING: (
         "If the pod is still Terminating after its grace period, check its finalizers: kubectl describe pod {pod}"
     ),
-    ReasonCode.DRAIN_CORDON: "To put the node back in service: taintwise drain --undo {node}",
+    ReasonCode.DRAIN_CORDON: (
+        "Ask that user whether the work on the node is finished. "
+        "To put the node back in service: taintwise drain --undo {node}"
+    ),
     ReasonCode.LIMIT: _LIMIT,
     ReasonCode.POOL_LIMIT: _LIMIT,
     ReasonCode.HOURLY_LIMIT: (

@@ -94,6 +94,9 @@ def _controller_lines(status: Status, style: Style) -> Iterator[str]:
             "Readiness gates stay closed, and overrides have no effect. Check the controller's pods and their logs.",
             "   = ",
         )
+        namespace, _, name = str(status.installation).partition("/")
+        command = f"kubectl -n {namespace} delete lease {name}-status"
+        yield style.wrap(f"If you have uninstalled the controller, delete its status Lease: {command}", "   = ")
     else:
         yield style.paint("No controller is alive.", "red")
         yield style.wrap(
@@ -196,8 +199,8 @@ def _free_node_text(node: str, taints: tuple[str, ...]) -> str:
     """Return the line for a node that no rule acts on, with a hint if the node has taints anyway."""
     hint = ""
     if taints:
-        hint = f" The node has {named('taint', taints)}. For details, run: taintwise explain node/{node}"
-    return f"taintwise is not acting on node {node}.{hint}"
+        hint = f" Someone else has set {named('taint', taints)}. For details, run: taintwise explain node/{node}"
+    return f"taintwise is not acting on node {node}. No gate is closed, and no problem or override applies.{hint}"
 
 
 def _summary(status: Status) -> str:
@@ -218,6 +221,8 @@ def override_text(change: OverrideChange, style: Style) -> str:
     subject = f"node/{change.node}" if change.node else f"installation {change.installation}"
     if change.new is None:
         description = f"cleared the override {change.old}" if change.old else "there is no override to clear"
+        if change.node and change.old and change.old.verb == "open":
+            description += ". The policy applies again, so a gate may close until its agents are ready and stable"
     else:
         description = f"{change.new.verb} until {timestamp(change.new.until)}. {_OVERRIDE_EFFECTS[change.new.verb]}"
         if change.old:

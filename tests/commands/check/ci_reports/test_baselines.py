@@ -33,6 +33,13 @@ def test_an_entry_that_no_longer_occurs_is_reported(check, gateway_example):
     assert "no longer occurs. You can remove it from the baseline." in " ".join(check().out.split())
 
 
+@pytest.mark.parametrize("toleration", ["- operator: [Exists", "- key: ${TAINT}"], ids=["broken", "not checked"])
+def test_an_entry_whose_file_could_not_be_checked_is_not_called_fixed(check, gateway_example, toleration):
+    file = gateway_example / "apps" / "gateway.yaml"
+    file.write_text(file.read_text().replace("- operator: Exists", toleration))
+    assert check("-o", "json").json["staleBaselineEntries"] == []
+
+
 def test_a_finding_that_has_become_more_severe_is_new(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(m.deployment("a", **STAYS)))
     assert taintwise("check", "a.json", "--write-baseline", "--baseline", "known.json", cwd=tmp_path).code == 0

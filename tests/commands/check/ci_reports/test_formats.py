@@ -103,7 +103,7 @@ def test_no_report_passes_a_control_character_on(hostile, output):
 
 def test_the_printed_fix_command_holds_no_file_name(hostile):
     (hint,) = {line for line in hostile("text").splitlines() if "taintwise fix" in line and "tolerationSeconds" in line}
-    assert hint.endswith("run `taintwise fix --write` on the same input.")
+    assert hint.endswith("`taintwise fix --write` on the same input can usually make this change.")
 
 
 def test_a_name_cannot_start_a_workflow_command(hostile):

@@ -116,7 +116,7 @@ def with_fix_command(advice: str, workload: Workload) -> str:
     origin = workload.origin
     if origin.kind is OriginKind.FILE and not workload.is_admitted:
         # A command that named only this file would leave out the nodes and pools, and could find nothing to fix.
-        return f"{advice}. To fix the file, run `taintwise fix --write` on the same input."
+        return f"{advice}. `taintwise fix --write` on the same input can usually make this change."
     return f"{advice}."
 
 
