@@ -134,6 +134,7 @@ def _note_lines(rehearsal: Rehearsal, style: Style) -> list[str]:
     if rehearsal.delays and not rehearsal.held:
         duration = Duration(round(rehearsal.simulation.timeline[-1].at))
         lines.append(style.wrap(f"The drain will take at least {duration}, because {join_words(rehearsal.delays)}."))
+        lines.append(style.wrap("To avoid the wait, change the controller's policy, or pass --accept limits.", "   = "))
     return lines
 
 
@@ -182,11 +183,16 @@ def ending_text(result: DrainResult, style: Style) -> str:
     """Return the last lines of a real drain: that it finished, or where it stopped and how to go on."""
     nodes = result.nodes
     if result.is_complete:
-        names = named("node", (node.node for node in nodes))
+        names = [node.node for node in nodes if node.node not in result.upgraded_earlier]
         pods = sum(node.done for node in nodes)
         took = Duration(round(result.seconds))
         verb = "Drained" if result.upgraded is None else "Upgraded"
-        ending = f"{verb} {names} in {took}, with {plural(pods, 'eviction')}."
+        sentences = []
+        if names or not result.upgraded_earlier:
+            sentences.append(f"{verb} {named('node', names)} in {took}, with {plural(pods, 'eviction')}.")
+        if result.upgraded_earlier:
+            sentences.append(f"An earlier run upgraded {named('node', sorted(result.upgraded_earlier))}.")
+        ending = " ".join(sentences)
         return paragraphs(_bold_lines(ending, style), style=style)
     stopped = "Interrupted." if result.is_interrupted else "Stopped."
     if result.problems:

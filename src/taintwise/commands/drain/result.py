@@ -72,6 +72,7 @@ class DrainResult(Struct, frozen=True, kw_only=True):
     failure: ClusterError | None = None  # raise it only after the actions have been reported
     problems: tuple[str, ...] = ()  # why a rolling upgrade stopped outside of a drain, such as a failed command
     upgraded: frozenset[str] | None = None  # only for a rolling upgrade: the nodes that are back in service
+    upgraded_earlier: frozenset[str] = frozenset()  # those of `upgraded` that an earlier run had finished
     is_interrupted: bool = False  # by SIGINT or SIGTERM
     seconds: float = 0  # since the command started
 

@@ -57,7 +57,8 @@ class RollingUpgrade:
         self._policy = policy
         self._actions: list[Action] = []
         self._progress = {name: NodeProgress(name, False, 0, 0, ()) for name in sorted(request.nodes)}
-        self._upgraded = set(request.nodes.difference(*request.waves or ()))
+        self._upgraded_earlier = request.nodes.difference(*request.waves or ())
+        self._upgraded = set(self._upgraded_earlier)
         self._problems: list[str] = []
         self._ending = DrainResult(actions=())  # of the drain or the undo that ended the upgrade, if one did
 
@@ -78,6 +79,7 @@ class RollingUpgrade:
             actions=self._actions,
             nodes=list(self._progress.values()),
             upgraded=frozenset(self._upgraded),
+            upgraded_earlier=self._upgraded_earlier,
             problems=tuple(self._problems),
             is_interrupted=bool(self._live.signals),
             seconds=self._live.now() - self._request.started,

@@ -37,7 +37,7 @@ _REMEDIES = {
         "If the pod is still Terminating after its grace period, check its finalizers: kubectl describe pod {pod}"
     ),
     ReasonCode.DRAIN_CORDON: (
-        "Ask that user whether the work on the node is finished. "
+        "Ask that user whether the work on the node is finished, because an upgrade with --exec may have failed here. "
         "To put the node back in service: taintwise drain --undo {node}"
     ),
     ReasonCode.LIMIT: _LIMIT,

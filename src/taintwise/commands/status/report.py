@@ -10,6 +10,7 @@ from taintwise.commands.common.stuck_pods_report import stuck_pod_fields, stuck_
 from taintwise.commands.common.terminal import Style, caveat_lines, paragraphs
 from taintwise.commands.status.remedies import remedy_for
 from taintwise.commands.status.result import HeldNode, Status
+from taintwise.kube.status_lease import lease_of
 from taintwise.model.controller_status import LimitsUse, LimitUse
 from taintwise.model.policy import Policy
 from taintwise.model.text import join_words, named, plural, sentence
@@ -94,8 +95,8 @@ def _controller_lines(status: Status, style: Style) -> Iterator[str]:
             "Readiness gates stay closed, and overrides have no effect. Check the controller's pods and their logs.",
             "   = ",
         )
-        namespace, _, name = str(status.installation).partition("/")
-        command = f"kubectl -n {namespace} delete lease {name}-status"
+        namespace, name = lease_of(status.installation)
+        command = f"kubectl -n {namespace} delete lease {name}"
         yield style.wrap(f"If you have uninstalled the controller, delete its status Lease: {command}", "   = ")
     else:
         yield style.paint("No controller is alive.", "red")
