@@ -262,6 +262,9 @@ def test_unrecognised_log_lines_are_not_called_an_empty_input():
     [entry] = checked("../log.txt", ".").unread
     assert entry.cause.startswith("this input has only log lines or warnings")
     assert entry.is_broken
+    done = command("snapshot", "-f", "../log.txt")
+    assert done.code == 2
+    assert f"{entry.cause}. {entry.hint}" in done.err
 
 
 def test_no_baseline_is_written_from_broken_input():

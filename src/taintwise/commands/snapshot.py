@@ -22,8 +22,8 @@ from taintwise.model.errors import InputError
 from taintwise.model.findings import Assumption, AssumptionKind
 from taintwise.model.origins import OriginKind
 from taintwise.model.results import Result
-from taintwise.model.unread import empty_input
 from taintwise.sources.load import PathName, input_paths
+from taintwise.sources.manifests import blank_input_error
 from taintwise.sources.scan import kind_marked_by
 
 
@@ -91,7 +91,7 @@ def _read_dump(path: str) -> Iterable[Document]:
         )
     content = read_typed_path(path)
     if is_blank(content):
-        raise empty_input(STDIN_NAME if path == STDIN else path)
+        raise blank_input_error(STDIN_NAME if path == STDIN else path, content)
     return documents_in(content, path)
 
 

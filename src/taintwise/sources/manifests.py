@@ -51,7 +51,7 @@ def read_source(source: Source, templates: PodTemplateCache, boundary: Boundary)
         # A pasted log line looks like one of kubectl's warnings, and may still describe a pod.
         if _may_be_paste(source, buffer) and (pasted := _read_paste(buffer, name, templates)):
             return pasted
-        raise _blank_input_error(name, buffer)
+        raise blank_input_error(name, buffer)
     if (source.is_named or source.is_plain_text) and is_describe_output(leading_text(buffer, _DESCRIBE_SNIFFED_BYTES)):
         return _read_paste(buffer, name, templates)
     if source.is_plain_text:
@@ -69,7 +69,7 @@ def read_source(source: Source, templates: PodTemplateCache, boundary: Boundary)
     return _read_objects(source, buffer, name, kind, templates)
 
 
-def _blank_input_error(name: str, buffer: Buffer) -> UnreadError:
+def blank_input_error(name: str, buffer: Buffer) -> UnreadError:
     """Return the error for a named input that is empty, or that has only log lines and warnings."""
     error = empty_input(name)
     if not leading_text(buffer).replace("\ufeff", "").strip():
