@@ -22,6 +22,8 @@ def unread_lines(files):
         ("up.sh", TAINT_COMMAND),
         ("up.sh", 'kubectl --context a \\\r\n  taint node "$NODE" "$TAINT"\r\n'),
         ("up.sh", "kubectl taint nodes a old- new:NoExecute"),
+        ("up.sh", "kubectl get nodes -o name | xargs -I{} kubectl taint {} a:NoSchedule"),
+        ("up.sh", "kubectl --context $(kind get clusters | head -1) taint nodes a b:NoSchedule"),
         ("up.bash", 'ARGS+=( --node-taints "$TAINT" )'),
         ("up.sh", 'echo "ARGS=--register-with-taints=a:NoSchedule" > /etc/default/kubelet'),
         ("Makefile", "\t$(KUBECTL) taint nodes a gpu:NoSchedule"),
@@ -38,6 +40,18 @@ def test_documentation_comments_and_removals_are_not_listed():
     files["advice.sh"] = f'# {TAINT_COMMAND}\necho "Now run {TAINT_COMMAND}"\nterraform taint a.b'
     files["single.sh"] = "kubectl taint nodes --all node-role.kubernetes.io/control-plane:NoSchedule- || true"
     assert unread_lines(files) == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "kubectl describe nodes | grep -i taint -A3",
+        'kubectl get nodes || echo "no taint found"',
+        'az aks nodepool update --node-taints ""',
+    ],
+)
+def test_a_command_that_only_mentions_taints_is_not_listed(command):
+    assert unread_lines({"status.sh": command}) == []
 
 
 def test_the_user_data_of_a_launch_template_is_not_listed():

@@ -17,9 +17,11 @@ _SCRIPT_NAMES = frozenset({"makefile", "gnumakefile", "justfile", "vagrantfile",
 _DOCUMENTATION_SUFFIXES = frozenset({".md", ".rst", ".adoc", ".txt", ".html"})
 
 # The flags of the kubelet, k3s, RKE2, eksctl, gcloud and az. The `aws eks` commands have `--taints`.
-_TAINT_FLAG = re.compile(r"""--(?:register-with-taints|node-taints?|taints)(?![\w-])(?!=(?:""|''))""")
+_TAINT_FLAG = re.compile(r"""--(?:register-with-taints|node-taints?|taints)(?![\w-])(?![= ](?:""|'')(?!\S))""")
 _KUBECTL = re.compile(r"kubectl|\boc\b", re.IGNORECASE)
-_TAINT_SUBCOMMAND = re.compile(r"\staint\s([^;&|#]*)")
+_TAINT_SUBCOMMAND = re.compile(r"\staint\s([^#]*)")
+# One command of a line. A separator inside `$(...)` does not end the command.
+_SIMPLE_COMMAND = re.compile(r"(?:\$\([^()]*\)|[^;&|])+")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 # A line that only prints advice. With a pipe or a redirection, the text may be run or may become a configuration file.
 _PRINTED_TEXT = re.compile(r"\s*@?(?:echo|printf)\s[^>|;&]*")
@@ -54,6 +56,12 @@ def _sets_taint(command: str) -> bool:
         return False
     if _TAINT_FLAG.search(command):
         return True
+    # In `kubectl describe nodes | grep -i taint -A3`, the word "taint" is not an argument of kubectl.
+    return any(map(_is_kubectl_adding_taint, _SIMPLE_COMMAND.findall(command)))
+
+
+def _is_kubectl_adding_taint(command: str) -> bool:
+    """Return whether one command, without pipes or other separators, is a `kubectl taint` that may add a taint."""
     kubectl = _KUBECTL.search(command)
     if kubectl is None:
         return False
