@@ -15,6 +15,8 @@ pytestmark = pytest.mark.usefixtures("cache")
 
 GPU = {"key": "gpu", "operator": "Exists", "effect": "NoSchedule"}
 BROKEN = {"resources": ["missing.yaml"]}
+TEMPLATED_APPLICATION = "apiVersion: argoproj.io/v1alpha1\nspec:\n  source:\n    path: FOLDER/{{ name }}\n"
+TERRAFORM_APPLICATION = 'resource "argocd_application" "old" {\n spec {\n source { path = "attic/old" }\n }\n}\n'
 
 
 def changes(old, new):
@@ -68,6 +70,11 @@ def test_one_cluster_does_not_stand_for_clusters_that_a_merge_generator_override
         ({"argo/all.yaml": live_application_set("{{name}}")}, True),
         ({"argo/all.yaml": merged_by_name({"name": "east", "values.folder": "attic/old"})}, True),
         ({"argo/old.yaml": application("old", path="attic/old")}, True),
+        ({"argo/old.yaml": application("old", path="attic/${APP}")}, True),
+        ({"argo/old.yaml.j2": TEMPLATED_APPLICATION.replace("FOLDER", "attic")}, True),
+        ({"argo/old.yaml.j2": TEMPLATED_APPLICATION.replace("FOLDER", "apps")}, False),
+        ({"argo/old.jsonnet": "{apiVersion: 'argoproj.io/v1alpha1', spec: {source: {path: 'attic/old'}}}"}, True),
+        ({"argo/main.tf": TERRAFORM_APPLICATION}, True),
         ({"argo/web.yaml": m.deployment("api")}, True),
         ({"attic/old/root.yaml": application("root", path="apps/web")}, True),
     ],

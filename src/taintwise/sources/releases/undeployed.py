@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from taintwise.decode.objects.contents import ObjectSet
 from taintwise.formats.documents import Document
 from taintwise.formats.files import STDIN, is_folder, real_path
 from taintwise.formats.text import decode_leniently
@@ -23,6 +24,9 @@ from taintwise.sources.scan import Source
 
 _GITOPS_GROUPS = ("argoproj.io", "toolkit.fluxcd.io")
 _DECLARES_RELEASE = re.compile(r"""apiVersion["']?:\s*["']?(?:argoproj\.io|(?:kustomize|helm)\.toolkit\.fluxcd\.io)/""")
+_TERRAFORM_APPLICATION = re.compile(r'resource\s+"argocd_application(?:_set)?"')
+# As in `"path": "apps/${APP}"`, where another tool fills in the variable.
+_PATH_WITH_VARIABLE = re.compile(r'"path": "[^"]*(?:\$|\{\{)')
 # A release that fails for one of these reasons has still said which path it deploys.
 _PATH_IS_KNOWN = (Obstacle.GIT_NOT_PULLED, Obstacle.PATH_MISSING, Obstacle.PLUGIN, Obstacle.OUTSIDE)
 
@@ -52,6 +56,10 @@ def with_undeployed_folders(
         for source, outcome in outcomes.items():
             if source.kind in (OriginKind.HELM, OriginKind.KUSTOMIZE) and isinstance(outcome, InputError):
                 deployments.add_unread_folder(source)
+            elif source.kind is OriginKind.FILE and not isinstance(outcome, ObjectSet):
+                deployments.add_unread_file(Path(source.path))
+            elif source.kind is OriginKind.TERRAFORM:
+                deployments.add_terraform_folder(Path(source.path))
     undeployed = {source for source in broken if not deployments.may_deploy(source)}
 
     results = []
@@ -109,12 +117,13 @@ class _Deployments:
             self._uses_gitops |= any(path.is_relative_to(self._top) for path, _ in parts)
         if not (error or rendering.left_out):
             return
-        text = json.dumps(declaration.data, default=str) if declaration else ""
+        text = json.dumps(declaration.data, default=str, ensure_ascii=False) if declaration else ""
         self._incomplete.append(text)
         is_path_known = isinstance(error, ObstacleError) and error.obstacle in _PATH_IS_KNOWN
         # An Argo CD source without a `path` installs a chart from a chart repository.
         lacks_path = release.ref.group == "argoproj.io" and '"path":' not in text and "templatePatch" not in text
-        if isinstance(release.content, InputError) and not (is_path_known or lacks_path):
+        may_hide_path = isinstance(release.content, InputError) and not (is_path_known or lacks_path)
+        if may_hide_path or _PATH_WITH_VARIABLE.search(text):
             self._unknown_paths.append(text)
 
     def add_unread_folder(self, source: Source) -> None:
@@ -123,13 +132,31 @@ class _Deployments:
         files = {path for path, kind in self._reader.parts_of(source) if kind is OriginKind.FILE}
         files.update(boundary.glob(Path(source.path), "**/*.y*ml"))
         for file in files:
-            try:
-                text = decode_leniently(bytes(boundary.read(file))) if boundary.is_file(file) else ""
-            except InputError:
-                continue
+            text = self._text_of(file)
             if _DECLARES_RELEASE.search(text):
                 self._used.add(source.key)  # someone may apply this folder by hand
                 self._unknown_paths.append(text)
+
+    def add_unread_file(self, file: Path) -> None:
+        """Record the Argo CD and Flux objects in a file that is not a plain manifest, such as a Jinja template."""
+        text = self._text_of(file)
+        if _DECLARES_RELEASE.search(text):
+            self._unknown_paths.append(text)
+
+    def add_terraform_folder(self, folder: Path) -> None:
+        """Record the `argocd_application` resources of a Terraform module, which taintwise does not read."""
+        for file in self._reader.boundary.glob(folder, "*.tf"):
+            text = self._text_of(file)
+            if _TERRAFORM_APPLICATION.search(text):
+                self._unknown_paths.append(text)
+
+    def _text_of(self, file: Path) -> str:
+        """Return a file's text, or an empty string if the file cannot be read."""
+        boundary = self._reader.boundary
+        try:
+            return decode_leniently(bytes(boundary.read(file))) if boundary.is_file(file) else ""
+        except InputError:
+            return ""
 
     def may_deploy(self, source: Source) -> bool:
         """Return False only if the declarations show that no release deploys the folder."""
