@@ -121,6 +121,28 @@ def test_tolerations_beside_the_values_of_a_helm_release():
     assert reported("unknown-field") == [("web", "warning")]
 
 
+def test_a_release_that_may_get_tolerations_from_elsewhere_is_not_reported():
+    values = {"nodeSelector": {AKS_SPOT: "spot"}}
+    patch = {"target": {"kind": "Deployment"}, "patch": "[{op: add, path: /spec/template/spec/tolerations, value: []}]"}
+    write_release("plain", values)
+    write_release("secret", values, valuesFrom=[{"kind": "Secret", "name": "values"}])
+    write_release("patched", values, postRenderers=[{"kustomize": {"patches": [patch]}}])
+    source = {"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "HelmRepository", "metadata": {"name": "charts"}}
+    write({"charts.yaml": source | {"spec": {"url": "https://charts.example.com"}}})
+    assert reported("missing-toleration") == [("plain", "warning")]
+
+
+def test_a_rendered_release_with_values_in_a_secret_is_not_reported():
+    workload = m.deployment("web")
+    workload["spec"]["template"]["spec"]["nodeSelector"] = {AKS_SPOT: "spot"}
+    write({"web/Chart.yaml": "apiVersion: v2\nname: web\nversion: 1.0.0\n", "web/templates/web.yaml": workload})
+    chart = {"spec": {"chart": "./web", "sourceRef": {"kind": "GitRepository", "name": "flux-system"}}}
+    write_release("shop", {}, chart=chart)
+    assert reported("missing-toleration") == [("web", "warning")]
+    write_release("shop", {}, chart=chart, valuesFrom=[{"kind": "Secret", "name": "values"}])
+    assert reported("missing-toleration") == []
+
+
 def test_known_nodes_replace_the_guesses():
     write_deployment("web", [exists(MASTER)], {AKS_SPOT: "spot"})
     assert (reported("missing-toleration"), reported("mistaken-toleration")) == (

@@ -28,7 +28,7 @@ from taintwise.sources.helm.template import HelmError
 from taintwise.sources.helm.value_lists import toleration_lists
 from taintwise.sources.helm.values import Values
 from taintwise.sources.obstacles import Obstacle, ObstacleError
-from taintwise.sources.releases.release import Helm
+from taintwise.sources.releases.release import Helm, Release
 from taintwise.sources.releases.renderer import Rendering
 
 Gather = Callable[[Iterable[Document]], ObjectSet | None]
@@ -120,6 +120,19 @@ def mark_uncertain(contents: ObjectSet) -> ObjectSet:
     )
 
 
+def _may_have_unseen_tolerations(release: Release) -> bool:
+    """Return whether a release's pods may get tolerations that its known values do not show, as from a Secret."""
+    if release.unknown:
+        return True
+    helm = release.content
+    if not isinstance(helm, Helm):
+        return False
+    # A values file may be missing, or may be inside the chart that was not pulled.
+    if helm.obstacle or helm.chart_values_files:
+        return True
+    return any(renderer.may_contain(b"tolerations") for renderer in helm.post_renderers)
+
+
 def add_release_record(contents: ObjectSet, rendering: Rendering, annotations: Labels, is_rendered: bool) -> ObjectSet:
     """Add the release's record, its missing dependencies and its assumptions to `contents`, and return `contents`."""
     release, lists = rendering.release, []
@@ -142,7 +155,7 @@ def add_release_record(contents: ObjectSet, rendering: Rendering, annotations: L
         unused=tuple(rendering.unused),
         unrendered=tuple(lists),
         unrendered_taints=tuple(rendering.unrendered_taints),
-        unrendered_selectors=tuple(rendering.unrendered_selectors),
+        unrendered_selectors=() if _may_have_unseen_tolerations(release) else tuple(rendering.unrendered_selectors),
     )
     contents.releases.append(declared)
     contents.unread += rendering.left_out

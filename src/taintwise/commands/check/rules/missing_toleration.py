@@ -77,6 +77,8 @@ def _goes_with(toleration: Toleration, label: Label) -> bool:
 
 def _has_toleration(user: TolerationUser, expected: Toleration) -> bool:
     """Return whether the pods tolerate a taint with the expected key and value, or may get such a toleration."""
+    if isinstance(user.subject, Workload) and user.subject.origin.may_be_overridden:
+        return True  # values that are not in the input, such as those in a Secret, may add the toleration
     # The admission plugin ExtendedResourceToleration adds a toleration for a requested resource, such as a GPU.
     if isinstance(user.subject, Workload) and expected.key in user.subject.template.shape.requests:
         return True
