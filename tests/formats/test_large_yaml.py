@@ -67,6 +67,11 @@ def test_what_kubectl_prints_is_converted():
     assert json.loads(to_json(printed(pod).encode(), is_item=True)) == pod
 
 
+@pytest.mark.parametrize("text", [b"a:\n- > #: >-\n  text\n", b'{"a":\n\ntext\n\n}\n'])
+def test_what_rapidyaml_misreads_is_left_to_the_exact_reader(text):
+    assert to_json(text, is_item=False) is None
+
+
 PIECES = [*"0011789abefxoEn_.-+:,#'\"\\ {}[]|>=~/yé%@<\n", ": ", "- ", " #", "\n  ", "\n- ", "\n\n", "\r\n", "|\n  "]
 PIECES += [">-\n  ", "|2\n   ", "true", "null", "inf", "nan", "\\u00e9", "\\x41", "\\\n", "k: ", '{"a":', '["a",']
 

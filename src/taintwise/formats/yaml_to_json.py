@@ -29,6 +29,8 @@ _DECLINED = [
     rf"{_NODE}(?:[&*][\w-]|!|\?|:\s|:$)",  # anchors, aliases, tags and explicit keys
     r"""(?:\A|[-:])\s+(?:#.*\s+)*[\[{][\s\[{]*[^\s\[{"\]}]""",  # flow style, unless it starts as JSON does
     rf"""{_NODE}[|>][-+]?[0-9]|\\ +\r?\n|\\\r?\n *\r?\n|["']{_NOT_A_NUMBER}["']:""",  # rapidyaml misreads these
+    rf"{_NODE}[|>][-+]? *#",  # a comment after a block scalar's header, which rapidyaml may read as the header
+    r"\n *\r?\n\s*[,\]}]",  # in flow style, rapidyaml adds an empty line to the plain scalar before that line
     r"^ *[@`%]|[-:] +[@`%\]},]|^ *[\]},].*:\s",  # no plain scalar may start so
     r"^ {60}|(?:- +){30}|^\.\.\.",  # deeper than rapidyaml writes; the end of a document
     r"\t|\r[^\n]|\xc2\x85|\xe2\x80[\xa8\xa9]|\xef\xbb\xbf",
