@@ -140,6 +140,10 @@ class ClusterPaths(Section, frozen=True, kw_only=True):
         tuple[PolicyPool, ...], Meta(description="Node pools of this cluster that its files do not define.")
     ] = ()
 
+    def __hash__(self) -> int:
+        # A whole Policy is used as a cache key, and `labels` is a dict, which has no hash.
+        return hash((self.name, self.paths))
+
 
 class ChartCopy(Section, frozen=True, kw_only=True):
     """A local copy of a remote Helm chart, which is used so that `taintwise pull` is not needed."""

@@ -116,7 +116,7 @@ def test_each_node_is_ranked(show, browser):
 @pytest.mark.conformance
 def test_5000_workloads_are_paged_and_searchable(show, browser):
     show("check", manifests=[*NODES, *(m.deployment(f"w{at:04}", tolerations=[m.toleration()]) for at in range(5000))])
-    assert browser.texts("#grid-count, #findings-count") == ["1\u2013100 of 5000", "1\u2013100 of 15000"]
+    assert browser.texts("#findings-count, #grid-count") == ["1\u2013100 of 15000", "1\u2013100 of 5000"]
     assert browser.value("document.querySelectorAll('*').length") < 2000
     browser.click("#grid-filter")
     browser.press("Tab", "Tab", "Tab", "Enter")
