@@ -45,19 +45,32 @@ def drain(cluster: SimulatedCluster, evictions: EvictionAPI, name: str) -> bool:
     return has_pods
 
 
-def let_replicas_finish_starting(cluster: SimulatedCluster) -> None:
-    """Mark the starting pods of the tracked workloads as Ready, because a real drain would wait for those pods."""
+def let_replicas_finish_starting(cluster: SimulatedCluster, drains_all_at_once: bool) -> None:
+    """Mark the starting pods of the tracked workloads as Ready, because a real drain would wait for those pods.
+
+    If the drain starts on all its nodes at once, a pod that the drain can evict at once has no time to become Ready.
+    """
     for workload in dict.fromkeys(tracked.workload for tracked in cluster.tracked):
         if not workload.is_replaceable:
             continue
         for pod in cluster.state.cached(_unready_pods, workload):
             is_present = pod.key in cluster.state.pods.by_key and not cluster.is_failed(pod.node)
+            if drains_all_at_once and _may_leave_while_unready(cluster, pod):
+                continue
             if is_present and is_starting(pod, cluster.started, cluster.starts_within):
                 cluster.finish_starting(workload, pod)
                 cluster.assume(
                     AssumptionKind.NOT_MODELLED,
                     f"A pod of {workload.ref.title} is still starting, and is assumed to become Ready.",
                 )
+
+
+def _may_leave_while_unready(cluster: SimulatedCluster, pod: Pod) -> bool:
+    """Return whether the pod is on a drained node, and has a PDB that allows its eviction while it is not Ready."""
+    budgets = cluster.state.initial.budgets
+    if pod.key not in cluster.tracked_by_key or not budgets.covering(pod.template):
+        return False
+    return not budgets.refusal(pod.template, False, cluster.gained)
 
 
 def _unready_pods(state: ClusterState, workload: Workload) -> list[Pod]:

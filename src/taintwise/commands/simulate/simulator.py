@@ -98,8 +98,11 @@ class Simulator:
 
     def _drain(self) -> None:
         """Start a drain: by taintwise's controller, as a rolling upgrade, or of all the targets at once."""
-        let_replicas_finish_starting(self._cluster)
-        if self._policy and (request := self._policy.loop.rules.mode.drain):  # the control loop cordons and evicts
+        request = self._policy.loop.rules.mode.drain if self._policy else None
+        # `taintwise drain` may wait for a limit or another pod before it evicts, and an upgrade goes node by node.
+        takes_turns = request is not None or self._event.is_rolling
+        let_replicas_finish_starting(self._cluster, drains_all_at_once=not takes_turns)
+        if self._policy and request:  # the control loop cordons and evicts
             if request.waves is None:
                 self._cluster.affected = self._cluster.scheduler.index.named(*self._cluster.targets)
             else:
