@@ -132,6 +132,7 @@ def test_a_release_that_may_get_tolerations_from_elsewhere_is_not_reported():
     assert reported("missing-toleration") == [("plain", "warning")]
 
 
+@pytest.mark.usefixtures("renderers")
 def test_a_rendered_release_with_values_in_a_secret_is_not_reported():
     workload = m.deployment("web")
     workload["spec"]["template"]["spec"]["nodeSelector"] = {AKS_SPOT: "spot"}
