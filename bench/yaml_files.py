@@ -38,7 +38,9 @@ def _repository_rows(setting):
         (team / f"{metadata['name']}.yaml").write_bytes(to_yaml(each | {"metadata": metadata}))
 
     def judge(report):
-        expect("the Deployments with a fault", (each["object"] for each in report["findings"]), generator.truth.blanket)
+        # Without nodes, `missing-toleration` finds the stranded Deployments by comparing them with the others.
+        planted = generator.truth.blanket | generator.truth.stranded
+        expect("the Deployments with a fault", (each["object"] for each in report["findings"]), planted)
 
     def check():
         return run(*TAINTWISE, "check", folder, "-o", "json", judge=judge)
