@@ -112,6 +112,10 @@ def rows(setting):
 
 def _objects():
     yield m.manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=1000)
+    # Unlike descheduler, taintwise evicts a Job's pod only if the Job has retries left.
+    job = m.job("batch")
+    job["spec"]["backoffLimit"] = 100
+    yield job
     yield m.pod("resident", node="free", labels={"app": "resident"}, status=m.running())
     for node, options in _NODES.items():
         yield m.node(node, **options)
