@@ -9,6 +9,7 @@ from taintwise.decode.pools.builder import PoolBuilder, unknown_pool
 from taintwise.decode.pools.definitions import ClusterDefinition
 from taintwise.decode.pools.fields import Field, first_written
 from taintwise.decode.pools.terraform import azure
+from taintwise.decode.pools.terraform.azure import read_node_settings
 from taintwise.decode.pools.terraform.references import display_name_of
 
 _DEFAULT_POOL_NAME = "systempool"
@@ -54,14 +55,9 @@ def _default_pool(call: Field) -> PoolBuilder:
 
 def _read_agent_pool(builder: PoolBuilder, settings: Field, name: str, mode: str, default_nodes: int) -> None:
     """Fill the builder from one pool's settings. An empty name means that the pool's name is unknown."""
-    priority = settings["scale_set_priority"]
     builder.taints.read_strings(settings["node_taints"])
     aks.refuse_system_taints(builder, mode)
-    aks.add_spot_taint(builder, priority)
-    aks.label_nodes(builder, name, mode, priority.text("Regular"))
-    builder.set_machine_types(settings["vm_size"].text())
-    builder.set_os(settings["os_type"])
-    builder.read_labels(settings["node_labels"])
+    read_node_settings(builder, settings, settings["scale_set_priority"], name, mode)
     is_scaled = first_written(settings["enable_auto_scaling"], settings["auto_scaling_enabled"]).flag()
     nodes = first_written(settings["count_of"], settings["node_count"]).number(default=default_nodes)
     builder.set_fixed_or_scaled_size(is_scaled, nodes, (settings["min_count"].number(), settings["max_count"].number()))

@@ -49,14 +49,18 @@ def read_pool(builder: PoolBuilder, name: str) -> PoolBuilder:
 def _read_settings(builder: PoolBuilder, name: str, mode: str) -> PoolBuilder:
     """Read the settings that the default pool and the other pools have in common."""
     block = builder.field
-    priority = block["priority"]
     builder.taints.read_strings(block["node_taints"])
-    aks.add_spot_taint(builder, priority)
-    aks.label_nodes(builder, name, mode, priority.text("Regular"))
-    builder.set_machine_types(block["vm_size"].text())
-    builder.set_os(block["os_type"])
-    builder.read_labels(block["node_labels"])
+    read_node_settings(builder, block, block["priority"], name, mode)
     is_scaled = first_written(block["auto_scaling_enabled"], block["enable_auto_scaling"]).flag()
     bounds = (block["min_count"].number(), block["max_count"].number())
     builder.set_fixed_or_scaled_size(is_scaled, block["node_count"].number(), bounds)
     return builder
+
+
+def read_node_settings(builder: PoolBuilder, settings: Field, priority: Field, name: str, mode: str) -> None:
+    """Add the spot taint, the labels, the machine size and the operating system of an AKS pool to the builder."""
+    aks.add_spot_taint(builder, priority)
+    aks.label_nodes(builder, name, mode, priority.text("Regular"))
+    builder.set_machine_types(settings["vm_size"].text())
+    builder.set_os(settings["os_type"])
+    builder.read_labels(settings["node_labels"])
