@@ -71,7 +71,7 @@ def _is_inside(roots: frozenset[str], real: str) -> bool:
 
 @remembered
 def _is_folder_inside(roots: frozenset[str], folder: str) -> bool:
-    """Do the same as `_is_inside` for a folder, whose answer is shared by all the files in the folder."""
+    """Return whether a resolved folder is inside a root. All the files in the folder reuse this answer."""
     while folder not in roots:
         parent = os.path.split(folder)[0]
         if parent == folder or _is_git_data(folder):

@@ -48,7 +48,8 @@ def drain(cluster: SimulatedCluster, evictions: EvictionAPI, name: str) -> bool:
 def let_replicas_finish_starting(cluster: SimulatedCluster, drains_all_at_once: bool) -> None:
     """Mark the starting pods of the tracked workloads as Ready, because a real drain would wait for those pods.
 
-    If the drain starts on all its nodes at once, a pod that the drain can evict at once has no time to become Ready.
+    `drains_all_at_once` is true for a plain drain, which asks to evict every pod at the start. If a PDB allows the
+    eviction of a starting pod, that pod then leaves before it can become Ready.
     """
     for workload in dict.fromkeys(tracked.workload for tracked in cluster.tracked):
         if not workload.is_replaceable:
